@@ -129,6 +129,20 @@ class Options:
         "which file's step to keep where two hold the same time",
         chooses=True,
     )
+    stamps: str | None = _option(
+        None,
+        _one_of("start", "end"),
+        "start|end",
+        "whether monthly stamps on the 1st, without bounds, start or end their month",
+        chooses=True,
+    )
+    valid_range: str | None = _option(
+        None,
+        _one_of("apply", "ignore"),
+        "apply|ignore",
+        "what to do with a valid range that rejects much of the data",
+        chooses=True,
+    )
     max_missing: float = _option(
         0.1, _fraction, "F", "drop points that miss more than this fraction of the steps"
     )
