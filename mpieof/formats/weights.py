@@ -16,12 +16,13 @@ from mpieof.climate.areas import (
 )
 from mpieof.climate.grid import Array, Grid
 from mpieof.climate.region import Region
+from mpieof.climate.weighting import Weighting
 from mpieof.errors import InputError, suggestion
 from mpieof.formats import cf
 from mpieof.formats.dataset import Dataset, Opener
 from mpieof.formats.field import Part
 from mpieof.options import WEIGHTINGS, Options, weights_file
-from mpieof.source import Source, Weighting
+from mpieof.source import Source
 from mpieof.team import Team
 
 _COSLAT = "√cos(latitude)"
@@ -75,7 +76,7 @@ def field_weighting(
 def _by_area(
     title: str, factors: list[Factor], grid: Grid, indices: dict[str, np.ndarray]
 ) -> Weighting:
-    return Weighting(f"√({title})", partial(product_at, factors, grid, indices), normalized=True)
+    return Weighting(f"√({title})", partial(product_at, factors, grid, indices), title)
 
 
 def _from_latitudes(team: Team, grid: Grid, owners: np.ndarray, options: Options) -> Weighting:
