@@ -76,6 +76,7 @@ class Dataset(ABC):
 
     name: str  # for messages
     headers: dict[str, Header]
+    attrs: dict[str, Any]  # the global attributes
     unlimited: frozenset[str] = frozenset()
 
     @abstractmethod

@@ -20,6 +20,7 @@ class Labelled(Dataset):
 
     def __init__(self, data: Any) -> None:
         self.name = f"the {type(data).__name__}"
+        self.attrs = {str(key): value for key, value in data.attrs.items() if _is_storable(value)}
         if isinstance(data, xarray.DataArray):
             named = data.name is not None and data.name not in data.coords
             data = data.to_dataset(name=str(data.name) if named else "data")

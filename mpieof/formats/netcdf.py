@@ -1,6 +1,5 @@
 """NetCDF-3 and NetCDF-4 files as datasets."""
 
-import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,11 +13,9 @@ import numpy as np
 from mpieof.climate.areas import Box
 from mpieof.errors import blaming
 from mpieof.formats.dataset import Dataset, Header
+from mpieof.formats.libraries import LOCK
 from mpieof.formats.netcdf3 import check_length
 
-# The NetCDF library is not safe for threads. The lock is re-entrant because the garbage collector
-# may close the files of an abandoned reading in the middle of another.
-_LIBRARY = threading.RLock()
 # Below this size a variable is read before the quicker way to inflate it has been set up.
 _QUICK_FROM = 2**15
 
@@ -36,6 +33,7 @@ class NetcdfFile(Dataset):
             self._file = netCDF4.Dataset(path.absolute())
             self._file.set_auto_maskandscale(False)
             self._file.set_auto_chartostring(False)
+            self.attrs = vars(self._file)
             groups = list(_groups(self._file))
             self._variables = {
                 f"{group.path}/{name}".lstrip("/"): variable
@@ -48,7 +46,7 @@ class NetcdfFile(Dataset):
 
     @contextmanager
     def _library(self) -> Iterator[None]:
-        with _LIBRARY, blaming(f"{self.name} is damaged or truncated", RuntimeError, UnicodeError):
+        with LOCK, blaming(f"{self.name} is damaged or truncated", RuntimeError, UnicodeError):
             yield
 
     def read(self, name: str, box: Box) -> np.ndarray:
