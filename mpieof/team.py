@@ -24,6 +24,8 @@ T = TypeVar("T")
 
 # Open MPI and Cray MPICH fail on counts of 2³¹ and more.
 MAX_MESSAGE_BYTES = 2**30
+# The communicator may be the caller's, whose own messages are unlikely to carry this tag.
+_TAG = 27183
 
 _LAUNCHER_PREFIXES = (
     "PMI",
@@ -233,6 +235,16 @@ class Team:
             return values
         with self._collective() as comm:
             return comm.alltoall(values)
+
+    def send(self, value: Any, rank: int) -> None:
+        """Send a value to one rank, which must `receive` it. Not collective."""
+        with self._collective(getattr(value, "nbytes", 0)) as comm:
+            comm.send(value, rank, tag=_TAG)
+
+    def receive(self, rank: int) -> Any:
+        """The next value that `rank` has sent here. Not collective."""
+        with self._collective() as comm:
+            return comm.recv(source=rank, tag=_TAG)
 
     def exchange(
         self, outgoing: np.ndarray, sent: list[int], incoming: np.ndarray, received: list[int]
