@@ -2,10 +2,7 @@
 
 import copy
 import mmap
-import os
 import pickle
-import tempfile
-import weakref
 from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -15,49 +12,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import DTypeLike
 
-from mpieof.errors import blaming
+from mpieof.disk import ScratchFile
 from mpieof.pieces import Piece, as_array, blocks, cut, place, shifted
 from mpieof.sizes import MIB
 
 # Whole rows stream in panels that are still in the processor's cache when they are used.
 STREAM_PANEL_BYTES = 8 * MIB
-
-
-def write_at(descriptor: int, array: np.ndarray, offset: int) -> None:
-    """Write all of an array, in C order, at an offset of a file."""
-    data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
-    while len(data):
-        written = os.pwrite(descriptor, data.data, offset)
-        data, offset = data[written:], offset + written
-
-
-def read_at(descriptor: int, array: np.ndarray, offset: int) -> np.ndarray:
-    """Fill a C-contiguous array from an offset of a file."""
-    data = array.reshape(-1).view(np.uint8)
-    while len(data):
-        count = os.preadv(descriptor, [data.data], offset)
-        if count == 0:
-            raise OSError("the file is cut short")
-        data, offset = data[count:], offset + count
-    return array
-
-
-class _Scratch:
-    """A file without a name, so that nothing is left however the process ends."""
-
-    def __init__(self, directory: Path | None) -> None:
-        self._subject = f"the scratch file in {directory or tempfile.gettempdir()}"
-        with blaming(self._subject):
-            self._descriptor, name = tempfile.mkstemp(prefix=".mpieof-", dir=directory)
-            Path(name).unlink()
-        weakref.finalize(self, os.close, self._descriptor)
-
-    def write(self, array: np.ndarray, offset: int) -> None:
-        with blaming(self._subject):
-            write_at(self._descriptor, array, offset)
-
-    def read(self, array: np.ndarray, offset: int) -> np.ndarray:
-        return read_at(self._descriptor, array, offset)
 
 
 class _Spool:
@@ -67,9 +27,9 @@ class _Spool:
     follow each other in that panel's part of the file, and a second file says what they are.
     """
 
-    def __init__(self, data: _Scratch, directory: Path | None, panel_bytes: int) -> None:
+    def __init__(self, data: ScratchFile, directory: Path | None, panel_bytes: int) -> None:
         self._data, self._panel_bytes = data, panel_bytes
-        self._labels, self._labels_end = _Scratch(directory), 0
+        self._labels, self._labels_end = ScratchFile(directory), 0
         self._entries: dict[int, list[tuple[int, int]]] = defaultdict(list)
         self._filled: dict[int, int] = defaultdict(int)
 
@@ -106,7 +66,7 @@ class RowStore:
     ) -> None:
         self.width, self.dtype, self.count = width, np.dtype(dtype), 0
         self._directory = scratch
-        self._file: _Scratch | None = None
+        self._file: ScratchFile | None = None
         self._spool: _Spool | None = None
         size = capacity * self.row_bytes
         # Spooled panels are large, or the file would be cut into very many small pieces.
@@ -137,8 +97,8 @@ class RowStore:
         size = self._panel_bytes if self._spool else min(self._panel_bytes, STREAM_PANEL_BYTES)
         return max(1, size // self.row_bytes)
 
-    def _scratch(self) -> _Scratch:
-        self._file = self._file or _Scratch(self._directory)
+    def _scratch(self) -> ScratchFile:
+        self._file = self._file or ScratchFile(self._directory)
         return self._file
 
     def grow(self, count: int, blank: bool = False) -> None:

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 
@@ -71,6 +71,14 @@ def even_split(count: int, parts: int) -> np.ndarray:
     return np.arange(parts + 1, dtype=np.int64) * count // parts
 
 
+class _Node(NamedTuple):
+    """What a rank knows of the machine that it runs on."""
+
+    first: int  # the team's lowest rank there
+    ranks: int
+    rivals: int  # the ranks that may run on this rank's cores, itself included
+
+
 class Team:
     """The ranks of an mpi4py communicator. `Team()` is one process, and starts no MPI."""
 
@@ -124,28 +132,32 @@ class Team:
         """This rank's block of `split(count)`. Not collective."""
         return range(self.rank * count // self.size, (self.rank + 1) * count // self.size)
 
-    def _survey_node(self) -> tuple[int, int, int]:
-        """The ranks on this node, those that may run on this rank's cores, and its place."""
+    def _survey_node(self) -> _Node:
         mine = machine.usable_cores()
-        cores, place = [mine], 0
+        cores = {self.rank: mine}
         if self.size > 1:
             node = self._comm.Split_type(_mpi().COMM_TYPE_SHARED)
-            cores, place = node.allgather(mine), node.Get_rank()
+            cores = dict(node.allgather((self.rank, mine)))
             node.Free()
         # A communicator may be a part of the job, whose other ranks need their share too.
         strangers = max(0, _from_environment(_LAUNCHED_ON_NODE, 1) - len(cores))
-        rivals = sum(bool(mine & theirs) for theirs in cores)
-        return len(cores) + strangers, rivals + strangers, place
+        rivals = sum(bool(mine & theirs) for theirs in cores.values())
+        return _Node(min(cores), len(cores) + strangers, rivals + strangers)
+
+    @property
+    def node(self) -> int:
+        """The lowest rank on this rank's node, which tells nodes apart. Not collective."""
+        return self._node.first
 
     @property
     def ranks_on_node(self) -> int:
         """The ranks that share this rank's node. Not collective."""
-        return self._node[0]
+        return self._node.ranks
 
     @cached_property
     def threads(self) -> int:
         """This rank's share of the cores, or OMP_NUM_THREADS if that is less. Not collective."""
-        share = len(machine.usable_cores()) // self._node[1]
+        share = len(machine.usable_cores()) // self._node.rivals
         return max(1, min(share, _from_environment(("OMP_NUM_THREADS",), share)))
 
     @cached_property
@@ -159,7 +171,7 @@ class Team:
 
     def in_waves(self, action: Callable[[], object]) -> None:
         """Run `action` on rank 0, then on one rank a node, then on the rest: to fill a cache."""
-        mine = 0 if self.is_root else 1 if self._node[2] == 0 else 2
+        mine = 0 if self.is_root else 1 if self.rank == self.node else 2
         for wave in range(3):
             if wave == mine:
                 action()

@@ -1,7 +1,7 @@
 """The pipeline: open → read → sort → write."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass
 from math import ceil
 from pathlib import Path
@@ -14,6 +14,7 @@ from mpieof.formats.avro import open_avro
 from mpieof.formats.output import outputs
 from mpieof.formats.parquet.layout import MAX_ROW_BYTES, Layout
 from mpieof.formats.parts import find_chunks
+from mpieof.formats.shared import SharedFile
 from mpieof.memory import default_memory, piece_bytes
 from mpieof.sizes import KIB, MIB, format_size
 from mpieof.team import Team
@@ -83,37 +84,28 @@ def transpose(
             deliver(team, pieces, source.owners(team), held.put, limit, done.nbytes)
         with team.phase("sort"):
             order, lines = source.sort_labels(team)
-            team.on_root(lambda: _write_labels(lines, drafts[1], labels))
+            team.on_root(lambda: _write_labels(lines, drafts[1]))
         with team.phase("write"):
-            _write_rows(team, layout, tiles_of(held, order), drafts[0], output)
+            _write_rows(team, layout, tiles_of(held, order), drafts[0])
     return done
 
 
-def _write_labels(lines: Iterator[bytes], draft: Path, path: Path) -> None:
-    with blaming(f"cannot write {path}"), draft.open("wb") as file:
+def _write_labels(lines: Iterator[bytes], path: Path) -> None:
+    with blaming(f"cannot write {path}"), path.open("wb") as file:
         file.writelines(lines)
 
 
 def _write_rows(
-    team: Team,
-    layout: Layout,
-    tiles: Iterator[tuple[int, int, np.ndarray]],
-    draft: Path,
-    path: Path,
+    team: Team, layout: Layout, tiles: Iterator[tuple[int, int, np.ndarray]], path: Path
 ) -> None:
-    @contextmanager
-    def opened(mode: str) -> Iterator[int]:
-        with blaming(f"cannot write {path}"), draft.open(mode, buffering=0) as file:
-            yield file.fileno()
-
     def create() -> None:
-        with opened("wb") as descriptor:
-            layout.write_ends(descriptor)
+        with blaming(f"cannot write {path}"), path.open("wb", buffering=0) as file:
+            layout.write_ends(file.fileno())
 
     team.on_root(create)
     first, total = team.share(layout.rows).start, layout.rows * layout.row_bytes
-    with team.agreed(), opened("r+b") as descriptor:
+    with SharedFile.opened(team, path) as file:
         for row, column, tile in tiles:
-            layout.write(descriptor, first + row, column, tile)
+            layout.write(file.descriptor, first + row, column, tile)
             team.tally.matrix_bytes += tile.nbytes
             team.progress.update(min(total, team.tally.matrix_bytes * team.size), total)

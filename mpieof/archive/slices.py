@@ -1,6 +1,5 @@
-"""Where a rank's values wait between reading and writing, and their turn from Aᵀ to A."""
+"""Where a rank's values wait between reading and writing, and their transposition from Aᵀ to A."""
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import pairwise
@@ -8,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
+from mpieof.disk import ScratchFile
 from mpieof.errors import blaming
 from mpieof.formats.parquet.layout import Layout
 from mpieof.pieces import Piece, as_index, blocks, cut
 from mpieof.sizes import MIB
-from mpieof.store import read_at, write_at
 
-_TILE_BYTES = 4 * MIB  # turned and then written, while it is in the cache
-_PATCH_VALUES = 2**15  # turned by one NumPy call
+_TILE_BYTES = 4 * MIB  # small enough to be transposed and then written from the cache
+_PATCH_VALUES = 2**15  # transposed by one NumPy call
 
 
 class Slices:
@@ -30,11 +29,9 @@ class Slices:
     ) -> None:
         self._bounds, self._layout = np.r_[0:rows:height, rows], layout
         self._buffer = np.empty(min(rows, height) * layout.width, layout.dtype)
-        self._subject, self._descriptor = f"the scratch file in {directory} (see --scratch)", None
-        if rows > height:
-            with blaming(self._subject):
-                file = stack.enter_context(tempfile.TemporaryFile(dir=directory))  # noqa: SIM115
-            self._descriptor = file.fileno()
+        self._file = ScratchFile(directory) if rows > height else None
+        if self._file:
+            stack.callback(self._file.close)
 
     def put(self, piece: Piece) -> None:
         """Store a piece of consecutive rows."""
@@ -50,20 +47,19 @@ class Slices:
                 self._write(values[:, start:stop].T, top * self._layout.width + place)
 
     def _write(self, records: np.ndarray, place: int) -> None:
-        if self._descriptor is None:
+        if self._file is None:
             self._buffer[place : place + records.size].reshape(records.shape)[...] = records
         else:
-            with blaming(self._subject):
-                write_at(self._descriptor, records, place * records.itemsize)
+            self._file.write(records, place * records.itemsize)
 
     def __iter__(self) -> Iterator[tuple[int, np.ndarray]]:
         """Each slice as (first row of A, array of records × rows)."""
         width = self._layout.width
         for top, bottom in pairwise(self._bounds.tolist()):
             values = self._buffer[: (bottom - top) * width]
-            if self._descriptor is not None:
-                with blaming(self._subject):
-                    read_at(self._descriptor, values, top * self._layout.row_bytes)
+            if self._file:
+                with blaming(self._file.description):
+                    self._file.read(values, top * self._layout.row_bytes)
             yield top, values.reshape(width, -1)
 
 
@@ -78,11 +74,11 @@ def tiles_of(held: Slices, order: np.ndarray) -> Iterator[tuple[int, int, np.nda
             for columns in blocks(len(order), size // height):
                 shape = rows.stop - rows.start, columns.stop - columns.start
                 tile = np.ndarray(shape, records.dtype, buffer)
-                _turn(records[:, rows], order[columns], tile)
+                _transpose_into(records[:, rows], order[columns], tile)
                 yield top + rows.start, columns.start, tile
 
 
-def _turn(records: np.ndarray, chosen: np.ndarray, tile: np.ndarray) -> None:
+def _transpose_into(records: np.ndarray, chosen: np.ndarray, tile: np.ndarray) -> None:
     """`tile[...] = records[chosen].T`, in patches that fit the cache."""
     if len(chosen) <= 8:  # NumPy's inner loop runs along a row, and is slow on so short a one
         for column, record in enumerate(chosen):

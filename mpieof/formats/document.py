@@ -1,7 +1,9 @@
-"""A CF dataset whose large variables are spread over the ranks, and its ways out."""
+"""A CF dataset whose large variables are spread over the ranks, as a file or for xarray."""
 
-import os
+import shutil
+import tempfile
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from math import prod
 from pathlib import Path
@@ -12,7 +14,8 @@ import numpy as np
 from mpieof.climate.clock import counts_time
 from mpieof.climate.grid import Array, Grid, is_latitude, is_longitude
 from mpieof.errors import InputError, blaming
-from mpieof.store import write_at
+from mpieof.formats.libraries import LOCK, open_hdf5
+from mpieof.formats.shared import SharedFile
 from mpieof.team import Team
 
 Runs = Callable[[], Iterable[tuple[int, np.ndarray]]]
@@ -41,6 +44,16 @@ def _described(name: str, coordinate: Array | Spread) -> Array | Spread:
     else:
         added = {"long_name": attrs.get("long_name", name)}
     return replace(coordinate, attrs=attrs | added)
+
+
+def _set_attributes(variable: Any, attrs: dict[str, Any]) -> None:
+    """Give a NetCDF variable its attributes, less those whose names NetCDF-4 keeps for itself.
+
+    Other formats allow these, such as CLASS and NAME. The list grows with the library's versions.
+    """
+    for name, value in attrs.items():
+        with suppress(AttributeError):
+            variable.setncatts({name: value})
 
 
 @dataclass
@@ -80,29 +93,34 @@ class Document:
 
     def write(self, path: Path) -> None:
         """Write NetCDF-4: rank 0 lays out the file, and every rank writes its runs into it."""
-        team, subject = self.team, f"cannot write {path}"
+        team = self.team
         spread = {k: v for k, v in self.variables.items() if isinstance(v, Spread)}
-
-        def lay_out() -> dict[str, int]:
-            with blaming(subject, RuntimeError):
-                return self._lay_out(path, spread)
-
-        offsets = team.on_root(lay_out)
+        offsets = team.on_root(lambda: self._lay_out(path, spread))
         total, done = sum(prod(v.shape) * v.dtype.itemsize for v in spread.values()), 0
-        with team.agreed(), blaming(subject):
-            descriptor = os.open(path, os.O_WRONLY)
-            try:
-                for name, variable in spread.items():
-                    for start, values in variable.runs():
-                        values = values.astype(variable.dtype, copy=False)
-                        write_at(descriptor, values, offsets[name] + start * values.itemsize)
-                        done += values.nbytes
-                        team.progress.update(min(total, done * team.size), total)
-            finally:
-                os.close(descriptor)
+        with SharedFile.opened(team, path) as file:
+            for name, variable in spread.items():
+                for start, values in variable.runs():
+                    values = values.astype(variable.dtype, copy=False)
+                    file.write(values, offsets[name] + start * values.itemsize)
+                    done += values.nbytes
+                    team.progress.update(min(total, done * team.size), total)
 
     def _lay_out(self, path: Path, spread: dict[str, Spread]) -> dict[str, int]:
-        import h5py
+        """Write all but the values of the spread variables, and return where those belong."""
+        # netCDF reads a backslash in a path as a slash, and may insist on locks that a parallel
+        # file system lacks. So it works in a temporary directory, on a file that is still small.
+        with LOCK, blaming(f"cannot write {path}", RuntimeError):
+            with tempfile.TemporaryDirectory(prefix="mpieof-") as directory:
+                outline = Path(directory, "outline.nc")
+                with blaming(f"cannot write {path} by way of {outline.parents[1]}", RuntimeError):
+                    self._write_outline(outline)
+                shutil.copyfile(outline, path)
+            with open_hdf5(path, "r+") as file:
+                for name, variable in spread.items():
+                    file[name][(0,) * len(variable.dims)] = 0  # HDF5 makes room at the first write
+                return {name: file[name].id.get_offset() for name in spread}
+
+    def _write_outline(self, path: Path) -> None:
         import netCDF4
 
         with netCDF4.Dataset(path, "w") as file:
@@ -121,12 +139,9 @@ class Document:
                     stored = file.createVariable(
                         name, variable.dtype, variable.dims, fill_value=False, contiguous=True
                     )
-                    stored[(0,) * len(variable.dims)] = 0  # gives it its place in the file
                     if variable.dtype.kind == "f":
                         stored.setncattr("missing_value", variable.dtype.type(np.nan))
-                stored.setncatts(variable.attrs)
-        with h5py.File(path) as file:
-            return {name: file[name].id.get_offset() for name in spread}
+                _set_attributes(stored, variable.attrs)
 
     def to_xarray(self) -> Any:
         """The whole as an xarray.Dataset on every rank, as if it had been written and opened."""

@@ -5,7 +5,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from threading import Lock
 
@@ -28,10 +28,10 @@ def outputs(
     with ExitStack() as cleanup:
 
         def claim() -> list[Path]:
-            if len({path.resolve() for path in paths}) < len(paths):
-                raise InputError(f"{paths[0]} is named for two outputs. Give each its own name.")
             for path in paths:
                 check_output(path, overwrite, inputs)
+            if len({path.resolve() for path in paths}) < len(paths):
+                raise InputError(f"{paths[0]} is named for two outputs. Give each its own name.")
             return [cleanup.enter_context(_draft(path)) for path in paths]
 
         drafts = team.on_root(claim)
@@ -51,7 +51,8 @@ def outputs(
 
 def abandon_drafts() -> None:
     """Remove all drafts, from any thread of a process that is about to end. Not collective."""
-    _publishing.acquire()  # for good: outputs that belong together all appear, or none does
+    # The lock is never released, so outputs that belong together all appear, or none does.
+    _publishing.acquire()
     for directory in list(_claimed):
         shutil.rmtree(directory, ignore_errors=True)
 
@@ -69,6 +70,8 @@ def require_utf8(name: str) -> None:
 
 
 def _check(path: Path, overwrite: bool, inputs: Sequence[Path]) -> None:
+    with suppress(FileNotFoundError, NotADirectoryError):
+        path.stat()  # fails on a loop of links, which `exists` takes for a free name
     require_utf8(str(path.resolve()))
     if not path.parent.is_dir():
         raise InputError(f"{path}: there is no directory {path.parent}. Make it first.")
@@ -103,7 +106,9 @@ def _draft(path: Path) -> Iterator[Path]:
         except BlockingIOError:
             raise InputError(f"another job is writing {path}. Choose another name.") from None
         except OSError:
-            pass  # some parallel file systems have no locks; a job that loses its draft fails
+            # Some parallel file systems have no locks. A second job then removes this one's draft,
+            # and this one fails.
+            pass
         _claimed.add(directory)
         try:
             for stale in directory.glob("draft-*"):
@@ -116,7 +121,7 @@ def _draft(path: Path) -> Iterator[Path]:
 
 
 def _shortage(draft: Path) -> str | None:
-    """The system's word for a full disk or quota. netCDF says "Permission denied" or less."""
+    """The system's own message if the disk or the quota is full, which libraries do not pass on."""
     try:
         with draft.open("ab") as file:
             file.write(bytes(MIB))
@@ -129,9 +134,8 @@ def _publish(drafts: list[Path], paths: Sequence[Path], overwrite: bool) -> None
     for draft, path in zip(drafts, paths, strict=True):
         with blaming(f"cannot write {path}"):
             _check(path, overwrite, ())
-            if path.exists():  # the new bytes must be on the disk before the old ones go
-                _flush(draft)
-    # The first path comes last, so that where it exists its companions do.
+            _flush(draft)  # or a crash could leave the final name on a file without its bytes
+    # The first path is renamed last, so whoever finds it can rely on the others.
     with _publishing:
         for draft, path in reversed(list(zip(drafts, paths, strict=True))):
             with blaming(f"cannot write {path}"):

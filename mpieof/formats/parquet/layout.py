@@ -14,10 +14,10 @@ from typing import Any
 
 import numpy as np
 
+from mpieof.disk import read_at, write_at
 from mpieof.formats.binary import Damage, varint, zigzag
 from mpieof.pieces import blocks
 from mpieof.sizes import GIB, MIB
-from mpieof.store import read_at, write_at
 
 MAGIC = b"PAR1"
 MAX_ROW_BYTES = GIB  # a page holds whole rows, and its size is an int32
