@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from mpieof.errors import InputError
-from mpieof.options import Options, flag_of
+from mpieof.options import Options, flag_of, whole_number
 
 if TYPE_CHECKING:
     from mpieof.team import Team
 
 Run = Callable[[argparse.Namespace, "Team"], None]
+_COUNT = whole_number(1)
 
 
 class Parser(argparse.ArgumentParser):
@@ -40,6 +41,18 @@ def add_command(
     parser = commands.add_parser(name, help=purpose, description=description, epilog=epilog)
     parser.set_defaults(run=run, parallel=parallel)
     return parser
+
+
+def value_of(flag: str, parse: Callable[[str], int] = _COUNT) -> Callable[[str], int]:
+    """The `type` of an argument, by default a count. Its errors are worded like those of `pca`."""
+
+    def convert(text: str) -> int:
+        try:
+            return parse(text)
+        except ValueError as error:
+            raise argparse.ArgumentError(None, f"{flag} {text}: {error}") from error
+
+    return convert
 
 
 def add_output(parser: Parser, metavar: str, required: bool = True) -> None:

@@ -5,9 +5,16 @@ from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mpieof.cli.arguments import Parser, add_command, add_options, add_output, given_options
-from mpieof.errors import InputError, blaming
-from mpieof.options import Options, flag_of, whole_number
+from mpieof.cli.arguments import (
+    Parser,
+    add_command,
+    add_options,
+    add_output,
+    given_options,
+    value_of,
+)
+from mpieof.errors import InputError
+from mpieof.options import Options, flag_of
 
 if TYPE_CHECKING:
     from mpieof.team import Team
@@ -48,10 +55,18 @@ def add_commands(commands: Any) -> None:
         parallel=False,
     )
     parser.add_argument("inputs", nargs="*", type=Path, metavar="INPUT", help="as for pca")
-    parser.add_argument("--shape", nargs=2, metavar=("M", "N"), help="points and time steps")
+    parser.add_argument(
+        "--shape",
+        nargs=2,
+        type=value_of("--shape"),
+        metavar=("M", "N"),
+        help="points and time steps",
+    )
     parser.add_argument("--dtype", metavar="T", help="the type of the values, such as float32")
     _add_platform(parser)
-    parser.add_argument("--ranks", metavar="N", help="plan for this many ranks")
+    parser.add_argument(
+        "--ranks", type=value_of("--ranks"), metavar="N", help="plan for this many ranks"
+    )
     parser.add_argument(
         "--config",
         type=Path,
@@ -106,13 +121,13 @@ def _plan(arguments: Namespace, team: "Team") -> None:
     path = arguments.config or DEFAULT_FILE
     config = read_config(path) if arguments.config or path.exists() else None
     platform = (config or Config()).platform(arguments.platform)
-    ranks = arguments.ranks and _count("--ranks", arguments.ranks)
+    ranks = arguments.ranks
     given = given_options(arguments)
     words = ["run", *([str(path)] if arguments.config else []), "--platform", platform.name]
     if bool(arguments.shape) != bool(arguments.dtype) or (arguments.shape and arguments.inputs):
         raise InputError("give either INPUT, or --shape M N together with --dtype T.")
     if arguments.shape:
-        rows, columns = (_count("--shape", text) for text in arguments.shape)
+        rows, columns = arguments.shape
         workload = Workload.of_shape(rows, columns, arguments.dtype, [Options.of(given)])
     elif arguments.inputs:
         workload = Workload.of_files(arguments.inputs, [Options.of(given)])
@@ -126,11 +141,6 @@ def _plan(arguments: Namespace, team: "Team") -> None:
             f"the plan is for the experiments in {path}, which must exist."
         )
     print(plan(workload, platform, ranks, words))
-
-
-def _count(flag: str, text: str) -> int:
-    with blaming(f"{flag} {text}", ValueError):
-        return whole_number(1)(text)
 
 
 def _flags(given: dict[str, Any]) -> list[str]:

@@ -1,10 +1,10 @@
 """`mpieof transpose`."""
 
-from argparse import ArgumentTypeError, Namespace
+from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mpieof.cli.arguments import add_command, add_event_log, add_output
+from mpieof.cli.arguments import add_command, add_event_log, add_output, value_of
 from mpieof.sizes import counted, format_size, parse_size
 
 if TYPE_CHECKING:
@@ -26,29 +26,26 @@ def add_commands(commands: Any) -> None:
     add("base", metavar="BASE", help="BASE0, BASE1, … are Avro files or Spark directories")
     add_output(parser, "A.parquet")
     add("--labels", type=Path, required=True, metavar="NAMES.txt", help="the labels file to write")
-    add("--chunks", type=_count, metavar="N", help="how many chunks to read (default: all)")
+    add(
+        "--chunks",
+        type=value_of("--chunks"),
+        metavar="N",
+        help="how many chunks to read (default: all)",
+    )
     add(
         "--column-chunks",
-        type=_count,
+        type=value_of("--column-chunks"),
         metavar="C",
         help="hold at most 1/C of the matrix in memory at once (default: as --memory allows)",
     )
-    add("--memory", type=_size, metavar="SIZE", help="a rank's memory (default: its share)")
+    add(
+        "--memory",
+        type=value_of("--memory", parse_size),
+        metavar="SIZE",
+        help="a rank's memory (default: its share)",
+    )
     add("--scratch", type=Path, metavar="DIR", help="for what does not fit (default: the output's)")
     add_event_log(parser)
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise ArgumentTypeError(f"expected a whole number of at least 1, not {text!r}")
-    return int(text)
-
-
-def _size(text: str) -> int:
-    try:
-        return parse_size(text)
-    except ValueError as error:
-        raise ArgumentTypeError(f"{error}, not {text!r}") from error
 
 
 def _transpose(arguments: Namespace, team: "Team") -> None:
