@@ -9,7 +9,7 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 
-from mpieof.errors import blaming
+from mpieof.errors import InputError, blaming
 
 _STYLE: Any = {
     "text.parse_math": False,
@@ -38,5 +38,8 @@ def new_figure(width: float, height: float) -> Iterator[Figure]:
 
 def save_figure(figure: Figure, path: Path) -> None:
     """Write a figure in the format that the suffix names, or as PNG if there is none."""
-    with blaming(path, ValueError), matplotlib.rc_context(_STYLE):
-        figure.savefig(path, format=path.suffix[1:] or "png", dpi=130)
+    kind = path.suffix[1:].lower() or "png"
+    if kind == "pgf":  # TeX would take users' text for commands, and maps would go to other files
+        raise InputError(f"{path}: PGF needs TeX, and is not written. For LaTeX, use .pdf.")
+    with blaming(path, ValueError, RuntimeError), matplotlib.rc_context(_STYLE):
+        figure.savefig(path, format=kind, dpi=130)

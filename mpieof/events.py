@@ -1,6 +1,7 @@
 """What a run measures about itself: phases, the event log, and progress."""
 
 import json
+import os
 import resource
 import sys
 import time
@@ -13,7 +14,7 @@ from typing import Any
 
 from mpieof.errors import InputError, blaming
 
-_OPENING = b'{"event"'
+_OPENING = b'{"event"'  # of every line
 
 
 @dataclass
@@ -58,11 +59,17 @@ def append_event(log: Path, event: str, **facts: Any) -> None:
     """Add one JSON line to an event log. It is in the file when this returns."""
     stamp = datetime.now(UTC).isoformat(timespec="milliseconds")
     line = json.dumps({"event": event, "time": stamp, **facts}, default=str, ensure_ascii=False)
+    data = line.encode(errors="backslashreplace") + b"\n"
     with blaming(log), log.open("ab+") as file:
         file.seek(0)
-        if not _OPENING.startswith(file.read(len(_OPENING))):
+        if not _OPENING.startswith(head := file.read(len(_OPENING))):
             raise InputError(f"{log} exists and is not an event log. Choose another name.")
-        file.write(line.encode(errors="backslashreplace") + b"\n")
+        if len(head) < len(_OPENING):  # all that the log holds is the beginning of this line too
+            data = data[len(head) :]
+        else:  # a killed job may have left half a line, which this one must not join
+            file.seek(-1, os.SEEK_END)
+            data = data if file.read(1) == b"\n" else b"\n" + data
+        file.write(data)
 
 
 class Progress:

@@ -1,8 +1,8 @@
 """The runs that event logs tell of."""
 
 import json
+import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,9 @@ from mpieof.errors import InputError, blaming
 from mpieof.options import options_with
 
 _NOT_OF_THE_MATRIX = {"output", *options_with("solver"), *options_with("resource")}
+# A killed job may leave half a line, and older versions then wrote the next event on that line.
+_BETWEEN_EVENTS = re.compile(r'\n|(?=\{"event": ")')
+_START = '{"event": "start"'
 
 
 @dataclass
@@ -82,12 +85,20 @@ def read_runs(logs: list[Path]) -> list[Run]:
 
 def _runs_in(log: Path, name: str) -> list[Run]:
     runs: list[Run] = []
+    current = None
     with blaming(f"cannot read the event log {log}", LookupError, TypeError, ValueError):
-        for event in _events(log):
+        for text in _event_texts(log):
+            try:
+                event = json.loads(text)
+            except json.JSONDecodeError:
+                if _START.startswith(text[: len(_START)]):  # what follows may be another run's
+                    current = None
+                continue
             if event["event"] == "start":
-                runs.append(Run(name, event["command"], int(event["ranks"]), {**event["settings"]}))
-            elif runs:
-                runs[-1].add(event)
+                current = Run(name, event["command"], int(event["ranks"]), {**event["settings"]})
+                runs.append(current)
+            elif current:
+                current.add(event)
     if runs and runs[-1].command == "run":
         return runs[-1:]
     for number, run in enumerate(runs if len(runs) > 1 else [], start=1):
@@ -95,8 +106,7 @@ def _runs_in(log: Path, name: str) -> list[Run]:
     return runs
 
 
-def _events(log: Path) -> Iterator[dict[str, Any]]:
-    with log.open(encoding="utf-8-sig") as lines:
+def _event_texts(log: Path) -> Iterator[str]:
+    with log.open(encoding="utf-8-sig", errors="replace") as lines:  # a letter may be cut in two
         for line in lines:
-            with suppress(json.JSONDecodeError):  # a killed job may leave half a line
-                yield json.loads(line)
+            yield from filter(None, _BETWEEN_EVENTS.split(line))
