@@ -58,8 +58,7 @@ def moments_of(values: np.ndarray, units: object, calendar: str) -> np.ndarray:
     if text in _DIGITS and largest < _MOST_YEARS * 100 ** _DIGITS[text]:
         return _from_digits(values, _DIGITS[text], calendar)
     match = _SINCE.fullmatch(text)
-    word = match["unit"] if match else ""
-    unit = word if word in _SECONDS else word.removesuffix("s")
+    unit = _unit(match["unit"]) if match else ""
     if not match or unit not in _SECONDS | _MONTHS:
         raise NoDates(
             f'its units "{units}" are not like "days since 1850-01-01"'
@@ -69,11 +68,42 @@ def moments_of(values: np.ndarray, units: object, calendar: str) -> np.ndarray:
     if largest * _SECONDS.get(unit, 365 * DAY) > _MOST_YEARS * 365 * DAY:
         raise NoDates(f'{largest:g} "{units}" is too far from the present')
     year, month, day, seconds = _epoch(match, calendar)
-    if calendar == "standard" and year == 0:  # it has no such year; the writer's calendar had
-        calendar = "proleptic_gregorian"
+    calendar = calendar_of_epoch(units, calendar)
     if unit in _SECONDS:
         return DAY * day_number(calendar, year, month, day) + (seconds + values * _SECONDS[unit])
     return _after_months(values * _MONTHS[unit], calendar, year, month, day) + seconds
+
+
+def calendar_of_epoch(units: object, calendar: str) -> str:
+    """The standard calendar has no year 0, so a file that counts from it means the proleptic."""
+    match = _SINCE.fullmatch(_tidy(units))
+    from_zero = calendar == "standard" and match and int(match["year"]) == 0
+    return "proleptic_gregorian" if from_zero else calendar
+
+
+def zone_of(units: object) -> float:
+    """The seconds by which the clock of some units is ahead of UTC."""
+    if not (match := _SINCE.fullmatch(_tidy(units))):
+        return 0
+    minutes = 60 * int(match["zone"] or 0) + int(match["zone_minute"] or 0)
+    return minutes * (-60 if match["sign"] == "-" else 60)
+
+
+def later(moments: np.ndarray, spans: np.ndarray, units: object, calendar: str) -> np.ndarray:
+    """The moments that follow others by some spans of time, in units such as "hours"."""
+    unit = _unit(_tidy(units))
+    if unit in _SECONDS:
+        return moments + spans.astype(np.float64) * _SECONDS[unit]
+    return at_months(months_of(moments, calendar) + spans * _MONTHS[unit], calendar)
+
+
+def is_span(units: object) -> bool:
+    """Whether units are those of a length of time."""
+    return _unit(_tidy(units)) in _SECONDS | _MONTHS
+
+
+def _unit(word: str) -> str:
+    return word if word in _SECONDS else word.removesuffix("s")
 
 
 def recounted(values: np.ndarray, units: object, like: dict[str, Any]) -> np.ndarray:
@@ -100,8 +130,7 @@ def _epoch(match: re.Match[str], calendar: str) -> tuple[int, int, int, float]:
     clear = match["month"] or len(match["year"]) <= 4  # 185001 may be a year or a month
     if not (exists and clear) or hour > 24 or max(minute, second, zone_minute) > 60 or zone > 14:
         raise NoDates(f'"{match[0]}" names no moment of the {calendar} calendar')
-    offset = (zone * 60 + zone_minute) * (-60 if match["sign"] == "-" else 60)
-    return year, month, day, hour * 3600 + minute * 60 + second - offset
+    return year, month, day, hour * 3600 + minute * 60 + second - zone_of(match[0])
 
 
 def _after_months(months: np.ndarray, calendar: str, year: Any, month: Any, day: int) -> np.ndarray:
@@ -130,6 +159,20 @@ def _from_digits(values: np.ndarray, pairs: int, calendar: str) -> np.ndarray:
 def dates_of(moments: np.ndarray, calendar: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The year, month and day of each moment."""
     return dates(calendar, ((moments + SLACK) // DAY).astype(np.int64))
+
+
+def months_of(moments: np.ndarray, calendar: str) -> np.ndarray:
+    """Months since the start of year 0. The whole part is 12 × year + month - 1."""
+    year, month, _ = dates_of(moments, calendar)
+    start, end = (day_number(calendar, year, month + more, 1) for more in (0, 1))
+    return 12 * year + month - 1 + np.maximum(moments / DAY - start, 0) / (end - start)
+
+
+def at_months(months: np.ndarray, calendar: str) -> np.ndarray:
+    """The inverse of `months_of`."""
+    whole = np.floor(months)
+    start, end = (day_number(calendar, 0, whole + more, 1) for more in (1, 2))
+    return DAY * (start + (months - whole) * (end - start))
 
 
 def spelt(moment: float, calendar: str, with_hour: bool = False) -> str:

@@ -7,11 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from mpieof.climate import clock
-from mpieof.climate.calendars import DAY, agree, calendar_named, day_number
+from mpieof.climate.calendars import DAY, YEAR_DAYS, agree, calendar_named, day_number
 from mpieof.climate.grid import Array
 from mpieof.errors import InputError
 
 COLUMN = "column"  # numbers the steps where nothing else tells them apart
+REMARK = "mpieof_dates"  # the attribute of the times that tells how they were dated
+UNSURE = "stamps on the 1st taken for the starts of their months (see --stamps)"
 
 
 class Dates(NamedTuple):
@@ -28,6 +30,7 @@ class TimeAxis:
     dim: str
     size: int
     coords: dict[str, Array]
+    may_stamp_ends: bool = False  # whether the file is of a kind that stamps a mean at its end
 
     @classmethod
     def plain(cls, count: int, labels: list[str] | None = None) -> "TimeAxis":
@@ -46,6 +49,52 @@ class TimeAxis:
         """The axis of these steps alone."""
         coords = {name: replace(a, values=a.values[steps]) for name, a in self.coords.items()}
         return replace(self, size=len(steps), coords=coords)
+
+    def without_bounds(self) -> "TimeAxis":
+        """The axis dated by its stamps alone."""
+        if not (self.name and self.bounds):
+            return self
+        coords = dict(self.coords)
+        attrs = dict(coords[self.name].attrs)
+        del coords[attrs.pop("bounds")]
+        coords[self.name] = replace(coords[self.name], attrs=attrs)
+        return replace(self, coords=coords)
+
+    def redated(self, stamps: np.ndarray, ends: np.ndarray | None, calendar: str) -> "TimeAxis":
+        """The axis with these moments as its times, and these (steps, 2) as their bounds."""
+        name, others = self.name or self.dim, dict(self.without_bounds().coords)
+        old = others.pop(name).attrs if name in others else {}
+        year = max(1, int(clock.dates_of(stamps.min(keepdims=True), calendar)[0][0]))
+        epoch = day_number(calendar, year, 1, 1)
+        attrs = {key: old[key] for key in ("standard_name", "axis", REMARK) if key in old}
+        attrs |= {"units": f"days since {year:04}-01-01", "calendar": calendar}
+        coords = {name: Array((self.dim,), stamps / DAY - epoch, attrs)}
+        if ends is not None:
+            attrs["bounds"] = f"{name}_bnds"
+            coords[attrs["bounds"]] = Array((self.dim, "bnds"), ends / DAY - epoch)
+        others = {key: array for key, array in others.items() if key not in coords}
+        return replace(self, size=len(stamps), coords=coords | others)
+
+    def remarking(self, *remarks: str) -> "TimeAxis":
+        """The axis with more remarks on how it was dated. The summary shows them."""
+        if not (self.name and remarks):
+            return self
+        time, text = self.coords[self.name], "; ".join(dict.fromkeys([*self.remarks, *remarks]))
+        time = replace(time, attrs=time.attrs | {REMARK: text})
+        return replace(self, coords=self.coords | {self.name: time})
+
+    @property
+    def remarks(self) -> list[str]:
+        """How the dates differ from what the input says, or rest on a guess."""
+        text = self.coords[self.name].attrs.get(REMARK) if self.name else None
+        return str(text).split("; ") if text else []
+
+    @property
+    def bounds(self) -> Array | None:
+        """The bounds of the times, in their units."""
+        return (
+            self.coords.get(self.coords[self.name].attrs.get("bounds", "")) if self.name else None
+        )
 
     @property
     def name(self) -> str | None:
@@ -70,7 +119,7 @@ class TimeAxis:
             if calendar is None:
                 raise clock.NoDates(f'its calendar "{time.attrs["calendar"]}" is not known')
             moments = clock.moments_of(time.values, self.units, calendar)
-            if bounds := self.coords.get(time.attrs.get("bounds", "")):
+            if bounds := self.bounds:
                 moments = clock.moments_of(bounds.values, self.units, calendar).mean(axis=1)
             if COLUMN in self.coords or (self.size > 1 and np.ptp(moments) == 0):
                 raise clock.NoDates("its values do not tell the steps apart")
@@ -87,6 +136,37 @@ class TimeAxis:
             )
         return self._dates
 
+    def sure_dates(self, purpose: str) -> Dates:
+        """The `dates`, for a purpose that goes wrong if every step is a month late."""
+        if UNSURE in self.remarks:
+            raise InputError(
+                f"{purpose} needs each step's month, but the stamps are on the 1st and their "
+                "bounds are absent, so they may start or end their month (CESM's end it). "
+                "Say which with --stamps start or --stamps end."
+            )
+        return self.dates(purpose)
+
+    @cached_property
+    def cadence(self) -> str | None:
+        """One of "daily", "monthly" and "annual" if there is a step for each, gaps aside."""
+        if isinstance(self._dates, str) or not self.size:
+            return None
+        moments, calendar = np.sort(self._dates.moments), self._dates.calendar
+        months, year = clock.months_of(moments, calendar) // 1, YEAR_DAYS[calendar] * DAY
+        width = 0 if (ends := self.ends) is None else np.median(np.ptp(ends, axis=1))
+        for cadence, length, periods in (
+            ("daily", DAY, (moments + clock.SLACK) // DAY),
+            ("monthly", year / 12, months),
+            ("annual", year, months // 12),
+        ):
+            steps = np.diff(moments) / length
+            whole = np.round(steps)[np.abs(steps - np.round(steps)) < 0.12]
+            # Files that stamp their steps differently leave an odd step where they meet.
+            even = 1 in whole and len(whole) >= 0.75 * len(steps)
+            if np.diff(periods).all() and (even or abs(width / length - 1) < 0.12):
+                return cadence
+        return None
+
     @property
     def calendar(self) -> str | None:
         """CF's name of the calendar, or None without dates."""
@@ -95,14 +175,9 @@ class TimeAxis:
     @property
     def ends(self) -> np.ndarray | None:
         """(steps, 2) moments of the time bounds, if there are dates and bounds."""
-        bounds = self.calendar and self.coords.get(
-            self.coords[self.name or ""].attrs.get("bounds", "")
-        )
-        return (
-            clock.moments_of(bounds.values, self.units, self.calendar)
-            if bounds and self.calendar
-            else None
-        )
+        if not (self.bounds and self.calendar):
+            return None
+        return clock.moments_of(self.bounds.values, self.units, self.calendar)
 
     @property
     def positions(self) -> np.ndarray | None:
@@ -171,5 +246,5 @@ class TimeAxis:
         order = np.arange(self.size) if self.positions is None else self.positions
         period = f"{self.label(int(order.argmin()))} to {self.label(int(order.argmax()))}"
         if self.calendar:
-            return f"{period}, {self.calendar} calendar"
+            return "; ".join([f"{period}, {self.calendar} calendar", *self.remarks])
         return f"{period} ({self._dates})" if self.name else period
