@@ -20,8 +20,8 @@ Product = Callable[[np.ndarray], np.ndarray]
 
 # With fewer values a rank, threads and float32 arithmetic are not worth their trouble.
 LARGE = 2**21
-# With fewer values a rank in all passes together, NumPy has finished before numba has loaded.
-COMPILED_FROM = 2**29
+# With fewer values a rank in all passes together, NumPy has finished before LLVM has loaded.
+COMPILED_FROM = 2**27
 
 
 class RowMatrix:
@@ -42,8 +42,9 @@ class RowMatrix:
         self.arithmetic: np.dtype = np.dtype(np.float64)
         self._values = rows * self.shape[1] / team.size
         self._threads = team.threads if self._values >= LARGE else 1
-        self.compiled = False
-        self._ready: set[tuple[np.dtype, bool]] = set()
+        self.compiled = False  # whether the compiled kernel is wanted
+        # Why it could not be built, here or, once `solving` has ended, on any rank.
+        self.kernel_failures: set[str] = set()
 
     def quick(self) -> "RowMatrix":
         """The same matrix with float32 arithmetic, if that is how it is held and is worth it."""
@@ -109,10 +110,10 @@ class RowMatrix:
     def solving(self, passes: int) -> Iterator[None]:
         """Choose the kernel for about this many passes, and keep BLAS off the kernel's cores."""
         self.compiled = self._values * passes >= COMPILED_FROM
-        if self.compiled:
-            import scipy.linalg  # noqa: F401  # numba loads it, and only a loaded BLAS can be limited
         with self.team.blas_threads(1):
             yield
+        if self.compiled:
+            self.kernel_failures.update(*self.team.allgather(self.kernel_failures))
 
     def _panels(self) -> Iterator[tuple[slice, np.ndarray]]:
         """One pass: each panel, with its place among this rank's rows."""
@@ -129,7 +130,7 @@ class RowMatrix:
         self, vectors: np.ndarray | None, left: np.ndarray | None, keep: bool, back: bool
     ) -> tuple[Any, Any]:
         count = len(vectors) if vectors is not None else np.shape(left)[1]  # type: ignore[arg-type]
-        kind = self._compiled_sweep(count) if self.compiled else portable.Sweep
+        kind = self._sweep_for(count)
         shape, threads = (kind.padded_count(count), self.shape[1]), self._threads
         x = None if vectors is None else _padded(vectors, 0, shape[0], self.arithmetic)
         y = None if left is None else _padded(left, 1, shape[0], self.arithmetic)
@@ -147,21 +148,18 @@ class RowMatrix:
         total = reduce(np.add, (sweep.total() for sweep in sweeps))
         return None if y is None else y[:, :count], self.team.sum(total[:count]) if back else None
 
-    def _compiled_sweep(self, count: int) -> type[portable.Sweep]:
-        """The kernel, compiled or loaded for `count` vectors."""
-        from mpieof.kernels import compiled
+    def _sweep_for(self, count: int) -> type[portable.Sweep]:
+        """The compiled kernel for `count` vectors, if it is wanted and can be built."""
+        if not self.compiled or self.kernel_failures:
+            return portable.Sweep
+        from mpieof.kernels import building, compiled
 
-        if (kind := (self.arithmetic, count == 1)) not in self._ready:
-            shape = compiled.Sweep.padded_count(count), 1
-            trial = compiled.Sweep(np.zeros(shape), True, shape, self.arithmetic)
-
-            def try_out() -> None:
-                for store in self._stores:
-                    trial.add(np.zeros((1, 1), store.dtype), None)
-
-            compiled.start_compiler()
-            self.team.in_waves(try_out)
-            self._ready.add(kind)
+        try:
+            for store in self._stores:
+                compiled.Sweep.build(count, store.dtype, self.arithmetic)
+        except building.BuildError as error:
+            self.kernel_failures.add(str(error))
+            return portable.Sweep
         return compiled.Sweep
 
 

@@ -5,85 +5,85 @@ second, while the next band is prefetched. Within a band, a *span* of columns at
 Z in the first-level cache, and a *tile* of rows × vectors keeps the sums in registers.
 """
 
-from collections.abc import Callable
-from functools import cache
+from itertools import product
 
 import numpy as np
-from numba import njit
-from numba.core.registry import cpu_target
 
-from mpieof.kernels import portable, simd
-from mpieof.kernels.simd import (
-    add_combinations,
-    add_outer,
-    add_totals,
-    load,
-    prefetch,
-    spread,
-    store,
-    zeros,
-)
+from mpieof.kernels import building, portable
+from mpieof.kernels.language import Array, fma, loop, minimum, prefetch, select, total
+from mpieof.kernels.values import Value, Variable, constant
 
 LINE_BYTES = 64
 # What a band or a span may take of the first-level cache, and a band of the second.
 NEAR_BYTES, FAR_BYTES = 2**14, 2**19
-TILE_VECTORS = simd.REGISTERS // 8
 
 
-@cache
-def _kernel(height: int, depth: int, lanes: int, itemsize: int) -> Callable[..., None]:
-    """The kernel for tiles of `height` rows and `depth` vectors."""
-    tile = height * depth
-    tile_bytes = height * lanes * itemsize
+@building.kernel
+def _products(
+    rows: Array,
+    x: Array,
+    y: Array,
+    z: Array,
+    band: Value,
+    span: Value,
+    *,
+    height: int,
+    depth: int,
+    lanes: int,
+) -> None:
+    """Both products, in tiles of `height` rows and `depth` vectors. X or Z may have no vectors."""
+    count, width = rows.shape[0], z.shape[1]
+    tile = list(product(range(height), range(depth)))
+    tile_bytes = height * lanes * rows.dtype.itemsize
     lines = max(1, tile_bytes // (2 * LINE_BYTES))
+    # The prefetching moves at the pace that takes it through the next band during this one.
+    pace = minimum(tile_bytes * depth // (x.shape[0] + z.shape[0]), lines * LINE_BYTES)
+    ahead = Variable(0)
 
-    def sweep(
-        rows: np.ndarray, x: np.ndarray, y: np.ndarray, z: np.ndarray, band: int, span: int
-    ) -> None:
-        count, width = len(rows), max(x.shape[1], z.shape[1])
-        pace = min(lines * LINE_BYTES, tile_bytes * depth // (len(x) + len(z)))
-        for top in range(0, count, band):
-            bottom = min(top + band, count)
-            shift = top if len(y) < count else 0  # a short `y` holds one band at a time
-            ahead = np.intp(rows.ctypes.data) + bottom * rows.strides[0]
-            for i in range(top, bottom):
-                for v in range(len(x)):
-                    y[i - shift, v] = 0
-            for left in range(0, width, span):
-                steps = min(span, width - left) // lanes
-                for v in range(0, len(x), depth):
-                    for i in range(top, bottom, height):
-                        sums = zeros(y, tile)
-                        for step in range(steps):
-                            j = left + step * lanes
-                            a = load(rows, i, j, height, y)
-                            sums = add_outer(sums, a, load(x, v, j, depth, y))
-                            for line in range(lines):
-                                prefetch(ahead + line * LINE_BYTES)
-                            ahead += pace
-                        add_totals(y, i - shift, v, height, sums)
-            for left in range(0, width, span):
-                steps = min(span, width - left) // lanes
-                for v in range(0, len(z), depth):
-                    for i in range(top, bottom, height):
-                        factors = spread(y, i - shift, v, height, depth)
-                        for step in range(steps):
-                            j = left + step * lanes
-                            a = load(rows, i, j, height, y)
-                            store(z, v, j, add_combinations(load(z, v, j, depth, y), a, factors))
-                            for line in range(lines):
-                                prefetch(ahead + line * LINE_BYTES)
-                            ahead += pace
+    def registers_of_rows(i: Value, j: Value) -> list[Value]:
+        for line in range(lines):
+            prefetch(ahead + line * LINE_BYTES)
+        ahead.set(ahead + pace)
+        return [rows.load(i + r, j, lanes=lanes).astype(y.dtype) for r in range(height)]
 
-    try:
-        return njit(sweep, nogil=True, error_model="numpy", cache=True)
-    except RuntimeError:  # numba found no directory in which it may keep compiled code
-        return njit(sweep, nogil=True, error_model="numpy")
+    def add_to_y(i: Value, y_row: Value, v: Value, left: Value) -> None:
+        sums = {place: Variable(constant(0, y.dtype, lanes)) for place in tile}
+        with loop(left, minimum(left + span, width), lanes) as j:
+            a = registers_of_rows(i, j)
+            b = [x.load(v + d, j, lanes=lanes) for d in range(depth)]
+            for r, d in tile:
+                sums[r, d].set(fma(a[r], b[d], sums[r, d]))
+        for r, d in tile:
+            y[y_row + r, v + d] = y[y_row + r, v + d] + total(sums[r, d])
+
+    def add_to_z(i: Value, y_row: Value, v: Value, left: Value) -> None:
+        factors = {(r, d): y[y_row + r, v + d].spread(lanes) for r, d in tile}
+        with loop(left, minimum(left + span, width), lanes) as j:
+            a = registers_of_rows(i, j)
+            sums = [z.load(v + d, j, lanes=lanes) for d in range(depth)]
+            for r, d in tile:
+                sums[d] = fma(a[r], factors[r, d], sums[d])
+            for d in range(depth):
+                z[v + d, j] = sums[d]
+
+    with loop(0, count, band) as top:
+        bottom = minimum(top + band, count)
+        shift = select(y.shape[0] < count, top, 0)  # a short Y holds one band at a time
+        ahead.set(rows.address(bottom, 0))
+        with loop(top, bottom) as i, loop(x.shape[0]) as v:
+            y[i - shift, v] = 0
+        for add, vectors in (add_to_y, x), (add_to_z, z):
+            with (
+                loop(0, width, span) as left,
+                loop(0, vectors.shape[0], depth) as v,
+                loop(top, bottom, height) as i,
+            ):
+                add(i, i - shift, v, left)
 
 
-def start_compiler() -> None:
-    """Do the slow part of numba's first call, which ranks can do side by side."""
-    cpu_target.target_context.refresh()
+def _tile_vectors() -> int:
+    """The depth at which a tile's sums take three quarters of the registers."""
+    return building.processor().registers // 8
 
 
 def _aligned(shape: tuple[int, int], dtype: np.dtype) -> np.ndarray:
@@ -117,7 +117,7 @@ class Sweep(portable.Sweep):
         self, x: np.ndarray | None, summed: bool, shape: tuple[int, int], dtype: np.dtype
     ) -> None:
         super().__init__(x, summed, shape, dtype)
-        self._vectors, self._lanes = shape[0], simd.REGISTER_BYTES // dtype.itemsize
+        self._vectors, self._lanes = shape[0], building.processor().register_bytes // dtype.itemsize
         self._height = 4 if self._vectors == 1 else 6
         padded = _rounded_up(self._width, self._lanes)
         self._x, self._z = (_aligned((len(each), padded), dtype) for each in (self._x, self._z))
@@ -126,7 +126,13 @@ class Sweep(portable.Sweep):
 
     @staticmethod
     def padded_count(vectors: int) -> int:
-        return 1 if vectors == 1 else _rounded_up(vectors, TILE_VECTORS)
+        return 1 if vectors == 1 else _rounded_up(vectors, _tile_vectors())
+
+    @classmethod
+    def build(cls, vectors: int, stored: np.dtype, dtype: np.dtype) -> None:
+        """Get the kernel ready for rows of the type `stored`, or raise BuildError."""
+        shape = cls.padded_count(vectors), 1
+        cls(None, True, shape, dtype)._run(np.empty((0, 1), stored), None)
 
     def _multiply(self, rows: np.ndarray, y: np.ndarray | None) -> None:
         # A row's last register reaches into the rows after it, where zeros in X cancel them.
@@ -145,11 +151,11 @@ class Sweep(portable.Sweep):
                 y[count:] = products[:rest]
 
     def _run(self, rows: np.ndarray, y: np.ndarray | None) -> None:
-        depth, dtype, padded = min(self._vectors, TILE_VECTORS), self._z.dtype, self._z.shape[1]
+        depth, dtype, padded = min(self._vectors, _tile_vectors()), self._z.dtype, self._z.shape[1]
         band, span_bytes = _blocking(self._width * rows.itemsize, self._vectors, dtype.itemsize)
         band = _rounded_up(band, self._height)
         spans = -(-padded * dtype.itemsize * depth // span_bytes)
         span = _rounded_up(-(-padded // spans), self._lanes)
         products = np.empty((band, self._vectors), dtype) if y is None else y
-        kernel = _kernel(self._height, depth, self._lanes, rows.itemsize)
-        kernel(rows, self._x, products, self._z, band, span)
+        tiling = {"height": self._height, "depth": depth, "lanes": self._lanes}
+        _products(rows, self._x, products, self._z, band, span, **tiling)

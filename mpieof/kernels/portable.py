@@ -1,4 +1,4 @@
-"""The products in NumPy: for jobs too small to repay loading a compiler."""
+"""The products in NumPy: for small jobs, and where the compiled kernel cannot be built."""
 
 import numpy as np
 
