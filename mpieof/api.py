@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from mpieof import analysis
+from mpieof.climate.grid import Array
 from mpieof.decomposition import Decomposition
-from mpieof.errors import InputError
+from mpieof.errors import InputError, suggestion
 from mpieof.formats.document import Document
-from mpieof.formats.inputs import input_paths, outline
+from mpieof.formats.inputs import files_read, input_paths, outline
 from mpieof.formats.output import outputs
 from mpieof.formats.result import add_pcs, new_document, read_result, result_document, write_result
 from mpieof.options import Options, flag_of, options_with, parse_modes
@@ -44,7 +46,18 @@ def pca(data: Any, k: int = Options.k, *, comm: Any = None, **options: Any) -> "
     team = Team.of(comm)
     with team.guarded():
         settings = _same_options(team, data, {"k": k, **options})
-        return Result(**vars(analysis.solve(analysis.prepare(team, data, settings), settings)))
+        found = analysis.solve(analysis.prepare(team, data, settings), settings)
+        found.inputs = tuple(_files_behind(team, data, settings))
+        return Result(**vars(found))
+
+
+def _files_behind(team: Team, data: Any, options: Options) -> list[Path]:
+    """The files that are read for `data`, among them those that xarray opened it from."""
+    if (paths := input_paths(team, data)) is None:
+        parts = [data, *getattr(data, "data_vars", {}).values()]
+        sources = [part.encoding.get("source") for part in parts if hasattr(part, "coords")]
+        paths = [Path(source) for source in dict.fromkeys(sources) if isinstance(source, str)]
+    return team.on_root(lambda: [path.absolute() for path in files_read(paths, options)])
 
 
 def _same_options(team: Team, data: Any, given: dict[str, Any]) -> Options:
@@ -89,6 +102,12 @@ def load_for_figure(team: Team, path: Path, modes: Modes) -> "Result":
         return Result(**vars(read_result(team, path, lambda have: modes_to_draw(modes, have))))
 
 
+def _as_xarray(document: Document) -> Any:
+    """A Dataset that shares no memory with the result that it is made from."""
+    small = {name: each for name, each in document.variables.items() if isinstance(each, Array)}
+    return replace(document, variables=document.variables | deepcopy(small)).to_xarray()
+
+
 @dataclass(repr=False, eq=False)
 class Result(Decomposition):
     """The modes of an analysis. Modes are numbered from 1.
@@ -99,25 +118,37 @@ class Result(Decomposition):
 
     At this rank's points, NaN at those not used: `eofs`, (mode, points), of unit norm in weighted
     space; `regression`, (mode, points), in the data's units; `mean` and `weights`, (points,).
+
+    The arrays that a result keeps are read-only. Copy one in order to change it.
     """
+
+    def __post_init__(self) -> None:
+        arrays = [self.singular_values, self.pcs, self.residual]
+        for part in self.fields:
+            arrays += [part.eofs, part.weights, *part.statistics.arrays().values()]
+        for array in arrays:
+            if array is not None:
+                array.flags.writeable = False
 
     def __repr__(self) -> str:
         return summarize(self)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the result file, whole or not at all."""
-        with self._draft(path, overwrite) as draft:
+        with self._draft(path, overwrite, is_result=True) as draft:
             write_result(self, draft)
 
     def to_xarray(self) -> Any:
         """The result file's content as an xarray.Dataset, whole on every rank."""
         with self.team.guarded():
-            return result_document(self).to_xarray()
+            return _as_xarray(result_document(self))
 
     def project(
         self,
         data: Any,
         *,
+        climatology: str | None = None,
+        regrid: bool = False,
         as_xarray: bool = False,
         output: PathLike | None = None,
         overwrite: bool = False,
@@ -125,24 +156,32 @@ class Result(Decomposition):
     ) -> Any:
         """The (step, mode) PCs of new data, scaled as `pcs` are.
 
-        `data` is as for `pca`, on the same grid. It is prepared with this result's region, means,
-        trends, scales and weights; gaps count as zero anomaly, and steps without data are left
-        out. `options` are those that choose variables and times. The PCs come as an array, or
+        `data` is as for `pca`, on the same grid in any order, or with `regrid` on any grid of
+        latitudes and longitudes. It is prepared with this result's region, months, scales and
+        weights; gaps count as zero anomaly, and steps without data are left out. `climatology`
+        says which means and trends to subtract: "stored", the data's "own", or "none". Without
+        it the stored ones are taken, and data that they do not suit is refused.
+
+        `options` are those that choose variables and times. The PCs come as an array, or
         `as_xarray` as a DataArray, and are also written to `output` if that is given.
         """
-        from mpieof.modes.project import project
+        from mpieof.modes.project import CLIMATOLOGIES, project
 
         choices = _same_options(self.team, data, options)
         with self.team.agreed():
             if others := set(options) - {*options_with("chooses"), "memory"}:
                 raise InputError(f"{flag_of(min(others))} is fixed by the result. Leave it out.")
-        self.team.require_same(as_xarray=bool(as_xarray))
-        with self._draft(output, overwrite, input_paths(self.team, data) or []) as draft:
-            time, pcs = project(self, data, choices)
+            if climatology not in (None, *CLIMATOLOGIES):
+                advice = suggestion(str(climatology), CLIMATOLOGIES)
+                raise InputError(f"--climatology {climatology}: not known. {advice}")
+        flags = {"as_xarray": bool(as_xarray), "regrid": bool(regrid)}
+        self.team.require_same(climatology=climatology, **flags)
+        with self._draft(output, overwrite, _files_behind(self.team, data, choices)) as draft:
+            time, pcs = project(self, data, choices, climatology, bool(regrid))
             document = new_document(self._with_history(), "Projected principal components")
             add_pcs(document, time, pcs)
             self._write(document, draft)
-            return document.to_xarray()["pcs"] if as_xarray else pcs
+            return _as_xarray(document)["pcs"] if as_xarray else pcs
 
     def reconstruct(
         self,
@@ -171,7 +210,7 @@ class Result(Decomposition):
             self._write(document, draft)
             if not as_xarray:
                 return None
-            whole = document.to_xarray()
+            whole = _as_xarray(document)
             return whole if len(self.fields) > 1 else whole[list(document.variables)[-1]]
 
     def rotate(self, k: int | None = None) -> "Result":
@@ -190,7 +229,8 @@ class Result(Decomposition):
         if k > have:
             raise InputError(f"-k {k}: the result has only {have} modes.")
         with self.team.guarded():
-            return Result(**vars(rotate(self._with_history(), k)))
+            changeable = Decomposition(**vars(self._with_history()))
+            return Result(**vars(rotate(changeable, k)))
 
     def plot(
         self, path: PathLike | None = None, modes: Modes = None, *, overwrite: bool = False
@@ -217,15 +257,23 @@ class Result(Decomposition):
 
     @contextmanager
     def _draft(
-        self, path: PathLike | None, overwrite: bool, inputs: Iterable[Path] = ()
+        self,
+        path: PathLike | None,
+        overwrite: bool,
+        inputs: Iterable[Path] = (),
+        is_result: bool = False,
     ) -> Iterator[Any]:
-        """Guard a block, and yield where it is to write `path`, if there is one."""
+        """Guard a block, and yield where it is to write `path`, if there is one.
+
+        No output replaces an input, and only a result replaces the file that it was loaded from.
+        """
+        inputs = [*inputs, *self.inputs, *([self.file] if self.file and not is_result else [])]
         with self.team.guarded():
             self.team.require_same(output=str(path))
             if path is None:
                 yield None
             else:
-                with outputs(self.team, [Path(path)], overwrite, list(inputs)) as (draft,):
+                with outputs(self.team, [Path(path)], overwrite, inputs) as (draft,):
                     yield draft
 
     def _write(self, document: Document, draft: Path | None) -> None:

@@ -1,6 +1,8 @@
 """The modes of an analysis, and all that is needed to use them."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,15 @@ from mpieof.climate.grid import Grid
 from mpieof.climate.timeaxis import TimeAxis
 from mpieof.options import Options
 from mpieof.team import Team
+
+
+def completed(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Stored settings, with each option that they lack as it behaved before it existed.
+
+    That is the option's default, unless it declares a `former` value.
+    """
+    former = {each.name: each.metadata.get("former", each.default) for each in fields(Options)}
+    return former | dict(settings)
 
 
 @dataclass(repr=False, eq=False)
@@ -38,6 +49,9 @@ class Decomposition:
         settings: the options that made it.
         counts: the steps and points dropped, the gaps filled and the values rejected.
         notes: what was read and done, as (heading, text).
+        next_singular_value: the first σ that was not kept, where it is known.
+        inputs: the files that were analysed, which no output may replace.
+        file: the result file that this was loaded from.
     """
 
     team: Team
@@ -51,12 +65,16 @@ class Decomposition:
     counts: dict[str, int]
     notes: list[tuple[str, str]]
     history: list[str] = field(default_factory=list)
+    next_singular_value: float | None = None
+    inputs: tuple[Path, ...] = ()
+    file: Path | None = None
 
     @property
     def options(self) -> Options:
         """The stored options that say how data is prepared for these modes."""
-        names = "select", "anomaly", "detrend", "standardize"
-        return Options.of({name: self.settings[name] for name in names})
+        names = "select", "months", "anomaly", "detrend", "standardize"
+        settings = completed(self.settings)
+        return Options.of({name: settings[name] for name in names})
 
     @property
     def rotated(self) -> bool:

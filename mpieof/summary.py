@@ -19,6 +19,8 @@ _ANOMALIES = {
     "none": "none: variance means the mean square",
 }
 _MODES_SHOWN = 25
+# A PC is the seasonal cycle if calendar months account for this much of its variance.
+_SEASONAL_SHARE = 0.75
 
 
 def notes_on(prepared: Prepared, options: Options, passes: int) -> list[tuple[str, str]]:
@@ -30,6 +32,8 @@ def notes_on(prepared: Prepared, options: Options, passes: int) -> list[tuple[st
         notes.append(("Period", time.describe()))
     notes += [*data.notes, ("Gaps", _gaps(prepared.counts, options))]
     steps = [_ANOMALIES[options.anomaly]]
+    if options.detrend and options.anomaly == "none":  # the line goes through the mean
+        steps = [_ANOMALIES["mean"]]
     steps += ["linear trend removed"] * options.detrend
     steps += ["divided by the standard deviation"] * options.standardize
     steps += ["each variable scaled to total variance 1"] * prepared.equalized
@@ -42,7 +46,11 @@ def notes_on(prepared: Prepared, options: Options, passes: int) -> list[tuple[st
     shape = f"{counted(matrix.shape[0], 'point')} × {counted(time.size, 'step')}"
     title = SOLVERS[options.method].title.format(**asdict(options))
     method = f"{options.method} ({title}), {counted(passes, 'pass')}"
-    return [*notes, ("Matrix", f"{shape}, {size}"), ("Method", method)]
+    notes += [("Matrix", f"{shape}, {size}"), ("Method", method)]
+    if matrix.kernel_failures:
+        why = f"the kernel could not be built ({min(matrix.kernel_failures)})"
+        notes.append(("Products", f"by NumPy, which is slower: {why}"))
+    return notes
 
 
 def _variable(source: Source) -> str:
@@ -81,7 +89,25 @@ def summarize(result: Decomposition, phases: list[dict[str, Any]] | None = None)
     found, asked = len(result.singular_values), result.settings["k"]
     if found < asked and not result.rotated:
         lines.append(f"The data has only {counted(found, 'mode')}, not the {asked} asked for.")
+    if _leads_with_the_seasons(result):
+        lines.append("Mode 1 is the seasonal cycle. To take that out, give --anomaly monthly.")
     return "\n".join([*lines, "", phase_line(phases)] if phases else lines)
+
+
+def _leads_with_the_seasons(result: Decomposition) -> bool:
+    """Whether the data is monthly, and the first PC is mostly a function of the calendar month."""
+    years, pc = result.time.years(), result.pcs[:, 0]
+    if result.options.anomaly != "mean" or years is None:
+        return False
+    if not 0.9 < 12 * np.median(np.diff(np.sort(years))) < 1.1:
+        return False
+    _, months, sizes = np.unique(
+        result.time.seasons("monthly"), return_inverse=True, return_counts=True
+    )
+    if len(pc) - len(sizes) < 12:  # so few steps could repeat themselves by chance
+        return False
+    rest = pc - (np.bincount(months, pc) / sizes)[months]
+    return bool(rest @ rest / (len(pc) - len(sizes)) < (1 - _SEASONAL_SHARE) * pc.var(ddof=1))
 
 
 def _table(result: Decomposition) -> list[str]:
@@ -97,6 +123,8 @@ def _table(result: Decomposition) -> list[str]:
         rounded = [float(f"{value:.3g}") for value in error]  # to be spelt like the variance
         columns |= {"± error": (rounded, ".6g"), "residual": (result.residual, ".1e")}
         blurred[:-1] = -np.diff(variance) < error[:-1]
+        if (following := result.next_singular_value) is not None:
+            blurred[-1] = variance[-1] - following**2 / (result.time.size - 1) < error[-1]
     texts = [
         [name, *(format(x, style) for x in values)] for name, (values, style) in columns.items()
     ]

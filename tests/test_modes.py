@@ -73,12 +73,10 @@ def test_what_cannot_be_projected_is_refused(team, tmp_path, analyse):
     with pytest.raises(InputError, match="another grid"):
         result.project(write_field(team, tmp_path / "b.nc", lat=LAT + 1, sst=ocean()))
     field = xr.load_dataset(path).sst
-    with pytest.raises(InputError, match="same order and direction"):
-        result.project(field[:, ::-1])
     with pytest.raises(InputError, match="single step, give it a time"):
         result.project(field.mean("time"))
-    with pytest.raises(InputError, match="--months"):
-        result.project(path)
+    with pytest.raises(InputError, match="does not cover 6 of these steps"):
+        result.project(path, months=7, climatology="stored")
     with pytest.raises(InputError, match="fixed by the result"):
         result.project(path, detrend=True)
     with pytest.raises(InputError, match="degC"):

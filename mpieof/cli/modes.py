@@ -28,6 +28,15 @@ def add_commands(commands: Any) -> None:
     )
     parser.add_argument("inputs", nargs="+", metavar="INPUT", help="data on the result's grid")
     add_options(parser, [*options_with("chooses"), "memory"])
+    parser.add_argument(
+        "--climatology",
+        metavar="stored|own|none",
+        help="subtract the result's climatology and trend, the new data's own, or nothing "
+        "(default: stored, if it suits the data)",
+    )
+    parser.add_argument(
+        "--regrid", action="store_true", help="interpolate from another latitude-longitude grid"
+    )
 
     example = "mpieof reconstruct eofs.nc --modes 1-3,5 -o filtered.nc"
     parser = add(
@@ -47,7 +56,10 @@ def add_commands(commands: Any) -> None:
 def _project(arguments: Namespace, team: "Team") -> None:
     result = _load(arguments, team)
     where = {"output": arguments.output, "overwrite": arguments.overwrite}
-    steps, modes = result.project(arguments.inputs, **where, **given_options(arguments)).shape
+    how = {"climatology": arguments.climatology, "regrid": arguments.regrid}
+    steps, modes = result.project(
+        arguments.inputs, **where, **how, **given_options(arguments)
+    ).shape
     _say(team, f"Wrote {arguments.output}: {counted(steps, 'step')} on {counted(modes, 'mode')}.")
 
 

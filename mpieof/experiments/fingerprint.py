@@ -8,6 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from mpieof.decomposition import completed
 from mpieof.errors import InputError, blaming
 from mpieof.experiments.sweep import Sweep, names_a_path
 from mpieof.formats.result import read_settings
@@ -40,6 +41,7 @@ def staleness(result: Path, fingerprint: dict[str, Any]) -> str | None:
         return "cannot be read as a result"
     if stored is None:
         return "was not made by `mpieof run`"
+    stored = json.loads(json.dumps(completed(stored)))
     changed = [name for name, value in fingerprint.items() if stored.get(name) != value]
     return f"was made with other {' and '.join(changed)}" if changed else None
 

@@ -15,6 +15,7 @@ from mpieof.climate.timeaxis import TimeAxis
 from mpieof.decomposition import Decomposition, Field
 from mpieof.errors import InputError, blaming
 from mpieof.formats.document import Document, Spread
+from mpieof.formats.libraries import LOCK
 from mpieof.pieces import boxes
 from mpieof.team import Team
 from mpieof.version import VERSION
@@ -82,6 +83,7 @@ def result_document(result: Decomposition) -> Document:
         "fields": [_layout_of(part) for part in result.fields],
         "counts": list(result.counts),
         "notes": result.notes,
+        "inputs": list(map(str, result.inputs)),
     }
     document.attrs |= {
         "mpieof_format": np.int32(FORMAT_VERSION),
@@ -90,6 +92,8 @@ def result_document(result: Decomposition) -> Document:
         "mpieof_settings": json.dumps(result.settings),
         "mpieof_layout": json.dumps(layout),
     }
+    if result.next_singular_value is not None and not result.rotated:
+        document.attrs["next_singular_value"] = result.next_singular_value
     # CDO skips maps that have auxiliary coordinates, unless it is told to take modes for levels.
     as_levels = all(_is_horizontal(part.grid) for part in result.fields)
     add_pcs(document, result.time, result.pcs, as_levels)
@@ -177,10 +181,12 @@ def _opened(path: Path) -> Iterator[Any]:
     import netCDF4
 
     with blaming(path):
-        path.open("rb").close()  # the library's own words for a missing file are less clear
+        handle = path.open("rb")  # the library's own words for a missing file are less clear
+    # The library would take a backslash for a slash, and so open another file.
+    name = f"/dev/fd/{handle.fileno()}" if "\\" in str(path.absolute()) else path.absolute()
     damaged = f"{path} is not a whole mpieof result"
     faults = RuntimeError, LookupError, AttributeError, ValueError
-    with blaming(damaged, *faults), netCDF4.Dataset(path.absolute()) as file:
+    with handle, LOCK, blaming(damaged, *faults), netCDF4.Dataset(name) as file:
         file.set_auto_maskandscale(False)
         if "mpieof_format" not in file.ncattrs():
             raise InputError(f"{path} is not an mpieof result. Make one with `mpieof pca`.")
@@ -238,6 +244,9 @@ def _read_shared(path: Path) -> tuple[dict[str, Any], list[dict[str, Any]], list
             "counts": {name: int(file.getncattr(name)) for name in layout["counts"]},
             "notes": [tuple(note) for note in layout["notes"]],
             "history": file.history.splitlines(),
+            "next_singular_value": file.__dict__.get("next_singular_value"),
+            "inputs": tuple(map(Path, layout.get("inputs", ()))),
+            "file": path.resolve(),
         }
         return shared, layout["fields"], [grid(part) for part in layout["fields"]]
 

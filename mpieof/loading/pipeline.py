@@ -14,7 +14,8 @@ from mpieof.decomposition import Field
 from mpieof.errors import InputError
 from mpieof.loading.balance import Loan
 from mpieof.loading.collect import Collection
-from mpieof.loading.prepare import Variable, prepare_variable, recipe_for
+from mpieof.loading.prepare import Variable, prepare_variable, recipe_for, weights_in_use
+from mpieof.loading.steps import steps_in_use
 from mpieof.matrix import RowMatrix
 from mpieof.options import Options
 from mpieof.sizes import counted
@@ -60,14 +61,20 @@ def load_matrix(team: Team, data: Input, options: Options, plans: Sequence[Optio
         has_data = team.sum(sum(raw.steps_with_data for raw in collections))[columns] > 0
         if not has_data.any():
             raise InputError(f"{data.name} has no valid value. Check the region and fill values.")
+        has_data[has_data] = steps_in_use(
+            team, collections, data.weightings, columns[has_data], options.max_missing
+        )
         if not has_data.all():
             columns, time = columns[has_data], time.take(np.flatnonzero(has_data))
             _check_steps(data, time, options)
         counts = Counter(steps_without_data=int(np.sum(~has_data)))
         recipe = recipe_for(options, time)
+        weights = weights_in_use(
+            team, collections, data.weightings, time.size, options.max_missing, counts
+        )
         variables = [
-            prepare_variable(team, raw, columns, recipe, weighting, options.max_missing, counts)
-            for raw, weighting in zip(collections, data.weightings, strict=True)
+            prepare_variable(team, raw, columns, recipe, each)
+            for raw, each in zip(collections, weights, strict=True)
         ]
         varying = [variable for variable in variables if variable.squared_norm > 1e-280]
         if not varying:

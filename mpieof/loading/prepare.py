@@ -1,6 +1,7 @@
 """The gap rule, anomalies and weights, applied to the rows where they lie."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -9,13 +10,14 @@ import numpy as np
 
 from mpieof.climate.anomalies import Recipe, Statistics
 from mpieof.climate.timeaxis import TimeAxis
+from mpieof.climate.weighting import Weighting
 from mpieof.errors import InputError
 from mpieof.kernels.portable import CACHED_VALUES
 from mpieof.loading.collect import Collection
 from mpieof.machine import threaded_map
 from mpieof.options import Options
 from mpieof.pieces import as_index, blocks
-from mpieof.source import Source, Weighting
+from mpieof.source import Source
 from mpieof.store import RowStore
 from mpieof.team import Team
 
@@ -73,13 +75,10 @@ def prepare_variable(
     raw: Collection,
     columns: np.ndarray,
     recipe: Recipe,
-    weighting: Weighting,
-    max_missing: float,
-    counts: Counter[str],
+    weights: np.ndarray,
 ) -> Variable:
-    """Prepare a collection's `columns` in place, and add to the `counts` of what was left out."""
+    """Prepare a collection's `columns` in place, at the points whose `weights` are not NaN."""
     source, steps = raw.source, len(columns)
-    weights = _weights_in_use(team, raw, steps, weighting, max_missing, counts)
     points = raw.stored_points()
     used, gappy = ~np.isnan(weights[points]), raw.valid_counts[points] < steps
     statistics, squared_norm = recipe.blank(len(weights)), 0.0
@@ -117,7 +116,31 @@ def prepare_variable(
     return Variable(source, raw.owners, store, points[used], statistics, weights, squared_norm)
 
 
-def _weights_in_use(
+def weights_in_use(
+    team: Team,
+    collections: Sequence[Collection],
+    weightings: Sequence[Weighting],
+    steps: int,
+    max_missing: float,
+    counts: Counter[str],
+) -> list[np.ndarray]:
+    """Each variable's w at this rank's points. What is left out is added to the `counts`.
+
+    Variables of one measure are scaled together to a mean w² of 1, so their shares follow area.
+    """
+    squares = [
+        _squares_in_use(team, raw, steps, weighting, max_missing, counts)
+        for raw, weighting in zip(collections, weightings, strict=True)
+    ]
+    for measure in dict.fromkeys(each.measure for each in weightings if each.normalized):
+        group = [x for x, each in zip(squares, weightings, strict=True) if each.measure == measure]
+        points, total = team.sum(np.sum([(np.sum(x > 0), np.nansum(x)) for x in group], axis=0))
+        for x in group:
+            x *= points / total
+    return [np.sqrt(x) for x in squares]
+
+
+def _squares_in_use(
     team: Team,
     raw: Collection,
     steps: int,
@@ -125,12 +148,11 @@ def _weights_in_use(
     max_missing: float,
     counts: Counter[str],
 ) -> np.ndarray:
-    """w at this rank's points, and NaN at those that the gap rule or a lack of weight drops."""
-    with team.agreed():
-        squares = weighting.squares(raw.points) if weighting.squares else np.ones(len(raw.points))
+    """w² at this rank's points, and NaN at those that the gap rule or a lack of weight drops."""
     gaps = steps - raw.valid_counts
     has_data = gaps < steps
     sound = has_data & (gaps / steps <= max_missing)
+    squares = weighting.squares_at(team, raw.points, sound)
     used = sound & (squares > 0)
     local = [has_data.sum(), sound.sum(), used.sum(), gaps[used].sum(), raw.source.rejected]
     with_data, passed, in_use, filled, rejected = team.sum(local).tolist()
@@ -152,7 +174,4 @@ def _weights_in_use(
         gaps_filled=filled,
         values_out_of_range=rejected,
     )
-    squares = np.where(used, squares, np.nan).astype(float)
-    if weighting.normalized:
-        squares *= in_use / team.sum(np.nansum(squares))
-    return np.sqrt(squares)
+    return np.where(used, squares, np.nan).astype(float)
