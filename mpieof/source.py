@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from mpieof.climate.grid import Grid
+from mpieof.climate.screening import RangeCheck
 from mpieof.climate.timeaxis import TimeAxis
+from mpieof.climate.weighting import Weighting
 from mpieof.pieces import Piece
 from mpieof.team import Team
 
@@ -21,6 +23,15 @@ def held_as(stored: DTypeLike) -> np.dtype:
     """The float type that holds every value of a stored type unrounded, if one does."""
     exact = np.can_cast(stored, np.float32)
     return np.dtype(np.float32 if exact else np.float64)
+
+
+@dataclass(frozen=True)
+class Checks:
+    """How a user's data is checked as it is read: by two options, and by a watch on its files."""
+
+    valid_range: str | None
+    missing_value: tuple[str, ...]
+    confirm_unchanged: Callable[[], None]  # collective
 
 
 class Source(ABC):
@@ -35,6 +46,11 @@ class Source(ABC):
     packing: tuple[np.ndarray, np.ndarray] | None = None
     excluded = 0  # points of the grid that lie outside the chosen region
     rejected = 0  # values outside a valid range that `pieces` has met on this rank
+    # While `read_checked` reads: what `pieces` passes to `Encoding.mask`.
+    range_check: RangeCheck | None = None
+    checks: Checks | None = None  # None for values that the program has made itself
+    # What a rank needs beside its pieces, however small they are asked to be: a whole chunk.
+    reading_bytes = 0
 
     def owners(self, team: Team) -> np.ndarray:
         """The bounds of each rank's points. Not collective."""
@@ -53,16 +69,6 @@ class Source(ABC):
     @abstractmethod
     def origin(self, point: int, column: int) -> str:
         """Where an entry came from, for a message: the file, and the place in it."""
-
-
-@dataclass(frozen=True)
-class Weighting:
-    """How a source's rows are weighted."""
-
-    description: str  # for the summary: "cell area from bounds × layer thickness"
-    # w² of a range of points; 0 or NaN where a point has none. Not collective. None: all equal.
-    squares: Callable[[range], np.ndarray] | None = None
-    normalized: bool = False  # whether w² is scaled to mean 1 over the points in use
 
 
 @dataclass

@@ -85,7 +85,7 @@ def test_any_storage_gives_the_same_matrix(team, tmp_path, monkeypatch, reads, s
     limit = int(rng.choice([200, 2000, 10**6]))
     monkeypatch.setattr(memory, "piece_bytes", lambda *_, **__: limit)
     monkeypatch.setattr(tiles, "SMALLEST_READ", int(rng.choice([2, 1024])))
-    monkeypatch.setattr("mpieof.formats.netcdf._QUICK_FROM", int(rng.choice([0, 2**15])))
+    monkeypatch.setattr("mpieof.formats.stored._QUICK_FROM", int(rng.choice([0, 2**15])))
     alike = seed % 2 == 0
     order = team.on_root(lambda: random_files(tmp_path, data, rng, alike))
     result = mpieof.pca(tmp_path / "*.nc", 99, select=select, weights="none", method="gram")

@@ -1,11 +1,14 @@
 """How stored numbers stand for values: fill values, valid ranges and packing."""
 
+import re
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+
+from mpieof.climate.screening import RangeCheck
+from mpieof.errors import InputError
 
 ATTRIBUTES = (
     "_FillValue",
@@ -17,6 +20,9 @@ ATTRIBUTES = (
     "add_offset",
     "_Unsigned",
 )
+# CF's two names, and those of HDF-EOS, GPM, NCL, GrADS and GDAL.
+FILL_NAME = re.compile(r"(_|f|code)?(fill|missing)_?value|_?no_?data(_?value)?|undef", re.I)
+_NUMBER = re.compile(r"([-+]?(\d+\.?\d*|\.\d+)([ed][-+]?\d+)?)(f|d|u?(b|s|ll?))?", re.I)
 # What NetCDF leaves where nothing was written. Bytes have no such value.
 _UNWRITTEN_FLOAT = 9.969209968386869e36
 _UNWRITTEN = {
@@ -39,24 +45,24 @@ class Encoding:
     high: Any
     scale: float
     offset: float
+    stated_range: str  # for messages: "valid_min = 0"
 
     @classmethod
     def of(cls, stored: np.dtype, attrs: Mapping[str, Any], netcdf: bool = True) -> "Encoding":
         """The encoding that CF's attributes describe. Only `netcdf` has fills of its own."""
         stored = np.dtype(np.uint8) if stored.kind == "b" else stored.newbyteorder("=")
-        unsigned = stored.kind == "i" and str(attrs.get("_Unsigned")).lower() == "true"
-        dtype = np.dtype(f"u{stored.itemsize}") if unsigned else stored
+        dtype = _meant_as(stored, attrs)
 
         def numbers(name: str) -> list[Any]:
-            values = np.ravel(attrs.get(name, []))
-            if values.dtype.kind not in "fiu":  # a number that was written as text
-                with suppress(ValueError, TypeError):
-                    return list(values.astype(float))
-                return []
+            values = numbers_in(name, attrs.get(name, []))
+            if values.dtype.kind == "i" and dtype.kind == "u" and stored.kind == "i":
+                return [v.astype(dtype) if np.iinfo(stored).min <= v < 0 else v for v in values]
             return list(values.view(dtype) if values.dtype == stored else values)
 
         scale = float([*numbers("scale_factor"), 1][0])
         offset = float([*numbers("add_offset"), 0][0])
+        if not np.isfinite([scale, offset]).all():
+            raise InputError(f"scale_factor is {scale} and add_offset is {offset}. Mend them.")
         packed = (scale, offset) != (1, 0) and scale != 0
 
         def as_stored(value: Any, slack: float = 0) -> Any:
@@ -64,9 +70,11 @@ class Encoding:
             if packed and dtype.kind != "f" and value.dtype.kind == "f":
                 return (float(value) - offset) / scale + slack * np.sign(scale)
             with np.errstate(over="ignore"):
+                if slack and value.dtype.kind == "f" and value.dtype.itemsize < dtype.itemsize:
+                    value = np.nextafter(value, value.dtype.type(slack * np.inf))  # it was rounded
                 return dtype.type(value) if dtype.kind == "f" else value
 
-        fills = [*numbers("_FillValue"), *numbers("missing_value")]
+        fills = [fill for name in attrs if FILL_NAME.fullmatch(name) for fill in numbers(name)]
         if dtype.kind == "f":
             unwritten = [np.float64(_UNWRITTEN_FLOAT)] * (netcdf and dtype.itemsize > 2)
             fills = [as_stored(fill) for fill in fills + unwritten]
@@ -94,7 +102,9 @@ class Encoding:
         floats = any(end is not None and end.dtype.kind == "f" for end in given)
         low, high = ends[::-1] if scale < 0 and dtype.kind != "f" and floats else ends
         fills = list(dict.fromkeys(fill for fill in fills if fill == fill))
-        return cls(dtype, tuple(fills), low, high, scale, offset)
+        ranges = ["valid_range"] if len(both) == 2 else ATTRIBUTES[3:5]
+        stated = (f"{n} = {', '.join(map(str, numbers(n)))}" for n in ranges if numbers(n))
+        return cls(dtype, tuple(fills), low, high, scale, offset, " and ".join(stated))
 
     @property
     def packed(self) -> bool:
@@ -106,20 +116,36 @@ class Encoding:
         """Whether any number can stand for a missing value."""
         return bool(self.fills) or self.low is not None or self.high is not None
 
-    def mask(self, stored: np.ndarray, out: np.ndarray) -> int:
+    @property
+    def blank(self) -> Any:
+        """A stored number that is missing, or None if there is none."""
+        return np.nan if self.dtype.kind == "f" else next(iter(self.fills), None)
+
+    def is_fill(self, stored: np.ndarray) -> np.ndarray:
+        """Where numbers equal a fill."""
+        stored, missing = self._meant(stored), np.zeros_like(stored, bool)
+        for fill in self.fills:
+            missing |= stored == fill
+        return missing
+
+    def _meant(self, stored: np.ndarray) -> np.ndarray:
+        if stored.dtype.kind == self.dtype.kind:
+            return stored
+        return stored.view(self.dtype.newbyteorder(stored.dtype.byteorder))
+
+    def mask(self, stored: np.ndarray, out: np.ndarray, check: RangeCheck | None = None) -> int:
         """Copy numbers to `out`, still packed, with NaN for the missing. `out` may be `stored`.
 
         Returns how many were missing only because of the valid range.
         """
-        if stored.dtype.kind != self.dtype.kind:
-            stored = stored.view(self.dtype.newbyteorder(stored.dtype.byteorder))
-        missing, rejected = np.zeros_like(stored, bool), 0
-        for fill in self.fills:
-            missing |= stored == fill
-        for end, beyond in ((self.low, np.less), (self.high, np.greater)):
+        stored, missing, rejected = self._meant(stored), self.is_fill(stored), 0
+        ends = () if check and check.ignores else ((self.low, np.less), (self.high, np.greater))
+        for end, beyond in ends:
             if end is not None and (outside := beyond(stored, end) & ~missing).any():
                 rejected += int(np.count_nonzero(outside))
                 missing |= outside
+                if check:
+                    check.note(stored[outside], self.stated_range)
         if out is not stored:
             out[...] = stored
         if missing.any():
@@ -135,6 +161,33 @@ class Encoding:
         if self.dtype.kind == "f":
             return values.astype(np.promote_types(self.dtype, np.float32))
         return values if np.isnan(values).any() else stored.astype(self.dtype)
+
+
+def numbers_in(name: str, value: Any) -> np.ndarray:
+    """An attribute's numbers, also if they are written as text, as ncdump shows them: "-99.9f"."""
+    values = np.ravel(value)
+    if values.dtype.kind in "fiu":
+        return values
+    text = " ".join(
+        item.decode("latin-1") if isinstance(item, bytes) else str(item) for item in values
+    )
+    words = [_NUMBER.fullmatch(word) for word in re.split(r",?\s+", text.strip(" []\0"))]
+    if numbers := all(words) and [word[1].lower().replace("d", "e") for word in words if word]:
+        whole = all(re.fullmatch(r"[-+]?\d{1,18}", number) for number in numbers)
+        return np.array(numbers).astype(np.int64 if whole else float)
+    # Words such as "none" say nothing, and no range is safe. A fill or scale cannot be passed over.
+    if re.search(r"\d", text) and not name.startswith("valid_"):
+        raise InputError(f'{name} is "{text}", which is not a number. Mend that attribute.')
+    return np.empty(0)
+
+
+def _meant_as(stored: np.dtype, attrs: Mapping[str, Any]) -> np.dtype:
+    """The type of a variable whose format may lack it, by the NetCDF User Guide's conventions."""
+    kind = {"true": "u", "false": "i"}.get(str(attrs.get("_Unsigned")).lower())
+    ends = numbers_in("valid_range", attrs.get("valid_range", []))
+    if not kind and stored == "i1" and ends.dtype.kind in "iu" and len(ends) == 2:
+        kind = "u" if ends[0] >= 0 and 127 < ends[1] < 256 else None
+    return np.dtype(f"{kind}{stored.itemsize}") if kind and stored.kind in "iu" else stored
 
 
 def packing_by_column(

@@ -4,6 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
+from math import prod
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from mpieof.climate import encoding
 from mpieof.climate.areas import Box
 from mpieof.climate.encoding import Encoding
 from mpieof.climate.grid import Array
+from mpieof.errors import InputError
 
 # Attributes whose words name other variables.
 REFERENCES = (
@@ -25,6 +27,9 @@ REFERENCES = (
     "grid_mapping",
     "mesh",
 )
+# Deflate packs about 1,000 equal bytes into one. The rest allows for chunks that were left out.
+_MOST_A_BYTE = 20_000
+_ALWAYS_BELIEVED = 10**8
 
 
 def short_name(path: str) -> str:
@@ -78,6 +83,7 @@ class Dataset(ABC):
     headers: dict[str, Header]
     attrs: dict[str, Any]  # the global attributes
     unlimited: frozenset[str] = frozenset()
+    file_bytes: int | None = None
 
     @abstractmethod
     def read(self, name: str, box: Box) -> np.ndarray:
@@ -115,14 +121,33 @@ class Dataset(ABC):
             for group in {parts[0] for parts in paths}
         }
 
+    def encoding(self, name: str, ranged: bool = True) -> Encoding:
+        """What a variable's stored numbers mean, with or without its valid range."""
+        header = self.headers[name]
+        attrs = {k: v for k, v in header.attrs.items() if ranged or not k.startswith("valid_")}
+        try:
+            return Encoding.of(header.dtype, attrs)
+        except InputError as error:
+            raise InputError(f"{self.name}: {name}: {error}") from None
+
+    def check_size(self, name: str) -> None:
+        """Refuse a variable that declares far more than its file can hold."""
+        shape = self.headers[name].shape
+        if self.file_bytes and prod(shape) > max(_ALWAYS_BELIEVED, _MOST_A_BYTE * self.file_bytes):
+            declared = " × ".join(f"{size:,}" for size in shape)
+            raise InputError(
+                f"{self.name}: {name} is declared as {declared}, but the file has only "
+                f"{self.file_bytes:,} bytes. Next to nothing was written. Write it again."
+            )
+
     def array(self, name: str, box: Box | None = None) -> Array:
         """A coordinate's values, with those of its attributes that still hold for them."""
         dims, shape, dtype, attrs, _ = self.headers[name]
+        self.check_size(name)
         values = self.read(name, box or tuple(slice(0, size) for size in shape))
         if dtype.kind in "fiub":
             # Ranges of coordinates are often stale, such as ±180 on longitudes from 0 to 360.
-            unranged = {key: value for key, value in attrs.items() if not key.startswith("valid_")}
-            values = Encoding.of(dtype, unranged).decode(values)
+            values = self.encoding(name, ranged=False).decode(values)
         elif dtype == "S1" and dims:  # NetCDF-3's text: the last dimension holds the letters
             dims, values = dims[:-1], np.ascontiguousarray(values).view(f"S{shape[-1]}")[..., 0]
         if values.dtype.kind == "S":

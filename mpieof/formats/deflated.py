@@ -1,9 +1,7 @@
 """Deflated HDF5 chunks, inflated by libdeflate: quicker than by HDF5, and free to use threads."""
 
-from collections.abc import Iterator
 from itertools import product
 from math import prod
-from pathlib import Path
 
 import deflate
 import h5py
@@ -11,6 +9,8 @@ import numpy as np
 
 from mpieof.climate.areas import Box
 from mpieof.errors import blaming
+from mpieof.formats.libraries import LOCK, filters_of
+from mpieof.formats.tiles import cuts
 
 _SHUFFLE, _DEFLATE = h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_DEFLATE
 
@@ -26,55 +26,39 @@ class Deflated:
     @staticmethod
     def suits(dataset: h5py.Dataset) -> bool:
         """Whether a dataset has no other filters."""
-        settings = dataset.id.get_create_plist()
-        filters = [settings.get_filter(i)[0] for i in range(settings.get_nfilters())]
+        filters = filters_of(dataset)
         return filters in ([_DEFLATE], [_SHUFFLE, _DEFLATE]) and dataset.dtype.kind in "fiu"
-
-    @classmethod
-    def open(cls, path: Path, name: str, shape: tuple[int, ...]) -> "Deflated | None":
-        """A NetCDF variable, if it suits and all of its `shape` is there. It must be closed."""
-        file = h5py.File(path, rdcc_nbytes=0)
-        dataset = file.get(name)
-        if isinstance(dataset, h5py.Dataset) and dataset.shape == shape and cls.suits(dataset):
-            return cls(dataset)
-        file.close()
-        return None
-
-    def close(self) -> None:
-        """Close the file."""
-        self._dataset.file.close()
 
     def read(self, box: Box) -> np.ndarray:
         """The values in a box."""
         out = np.empty([side.stop - side.start for side in box], self._dtype)
-        with blaming(self._subject, deflate.DeflateError, RuntimeError, ValueError):
-            for cuts in product(*map(_cuts, box, self._chunk)):
-                corner, part, place = zip(*cuts, strict=True)
-                self._copy(corner, part, out[place])
+        for part in product(*map(cuts, box, self._chunk)):
+            place = tuple(
+                slice(p.start - b.start, p.stop - b.start) for p, b in zip(part, box, strict=True)
+            )
+            if not self.copy(part, out[place]):
+                out[place] = self._dataset[part]
         return out
 
-    def _copy(self, corner: tuple[int, ...], part: Box, out: np.ndarray) -> None:
-        """Copy a part of the chunk that starts at `corner`."""
+    def copy(self, box: Box, out: np.ndarray) -> bool:
+        """Copy a box that lies within one chunk. False if that chunk is left to HDF5."""
+        corner = tuple(s.start - s.start % n for s, n in zip(box, self._chunk, strict=True))
+        part = tuple(slice(s.start - c, s.stop - c) for s, c in zip(box, corner, strict=True))
         try:
-            skipped, stored = self._dataset.id.read_direct_chunk(corner)
+            with LOCK:
+                skipped, stored = self._dataset.id.read_direct_chunk(corner)
         except (RuntimeError, OSError, MemoryError):  # it was never written, or cannot be read
-            skipped, stored = True, b""
+            return False
         if skipped:
-            ends = [(c + side.start, c + side.stop) for c, side in zip(corner, part, strict=True)]
-            out[...] = self._dataset[tuple(slice(*end) for end in ends)]
-            return
+            return False
         size = self._dtype.itemsize
-        data = np.frombuffer(deflate.zlib_decompress(stored, prod(self._chunk) * size), np.uint8)
-        if not self._shuffled:
-            out[...] = data.view(self._dtype).reshape(self._chunk)[part]
-            return
-        digits = out[..., None].view(np.uint8)
-        for i, plane in enumerate(data.reshape(size, *self._chunk)):
-            digits[..., i] = plane[part]
-
-
-def _cuts(side: slice, chunk: int) -> Iterator[tuple[int, slice, slice]]:
-    """For each chunk along a side: its start, and their overlap within it and within the side."""
-    for start in range(side.start - side.start % chunk, side.stop, chunk):
-        low, high = max(side.start, start), min(side.stop, start + chunk)
-        yield start, slice(low - start, high - start), slice(low - side.start, high - side.start)
+        with blaming(self._subject, deflate.DeflateError, ValueError):
+            inflated = deflate.zlib_decompress(stored, prod(self._chunk) * size)
+            data = np.frombuffer(inflated, np.uint8)
+            if self._shuffled:
+                digits = out[..., None].view(np.uint8)
+                for i, plane in enumerate(data.reshape(size, *self._chunk)):
+                    digits[..., i] = plane[part]
+            else:
+                out[...] = data.view(self._dtype).reshape(self._chunk)[part]
+        return True

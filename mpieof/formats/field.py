@@ -64,6 +64,10 @@ class FieldSource(Source):
         self.dtype = np.result_type(*{held_as(e.dtype) for e in self._encodings.values()})
         self.packing = packing_by_column(list(self._encodings.values()), which)
         self.excluded = int(region.excluded().sum()) if region.outside else 0
+        self.reading_bytes = max(
+            tiles.inflating_bytes(header.chunks, header.dtype, self.dtype)
+            for header in (parts[file].header for file in self._encodings)
+        )
 
     def pieces(self, team: Team, limit: int) -> Iterator[Piece]:
         buffer, datasets = np.empty(0, self.dtype), dict[int, Dataset]()
@@ -157,11 +161,11 @@ class FieldSource(Source):
             stored = stored[(slice(None),) * axis + (as_index(span.picks),)]
         out, encoding = out.reshape(stored.shape), self._encodings[read.file]
         if not self._region.outside:
-            return encoding.mask(stored, out)
+            return encoding.mask(stored, out, self.range_check)
         places = {dim: span.places for dim, span in zip(self._region.grid.dims, box, strict=True)}
         inside = ~self._region.excluded(places)
         values = np.empty((len(stored), np.count_nonzero(inside)), self.dtype)
-        rejected = encoding.mask(stored[:, inside], values)
+        rejected = encoding.mask(stored[:, inside], values, self.range_check)
         out[...] = np.nan
         out[:, inside] = values
         return rejected

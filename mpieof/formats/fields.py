@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,23 +19,35 @@ from mpieof.formats import cf
 from mpieof.formats.dataset import Dataset, Opener
 from mpieof.formats.field import FieldSource, Part
 from mpieof.formats.result import OWN_NAMES, netcdf_name
+from mpieof.formats.versions import VERSION, MergedVersions, has_versions
 from mpieof.formats.weights import field_weighting
 from mpieof.options import Options
+from mpieof.sizes import format_size
 from mpieof.source import Input, Source
 from mpieof.team import Team
+
+# Every rank holds each dimension's coordinate, its chosen indices and the plan for reading them.
+_BYTES_AN_INDEX = 48
 
 
 def open_fields(team: Team, openers: Sequence[Opener], name: str, options: Options) -> Input:
     """Open the variables of some datasets. The ranks share the datasets' headers among them."""
+    most = team.memory_share // _BYTES_AN_INDEX
     with team.agreed():
-        mine = [_survey(openers[i], options, len(openers) > 1) for i in team.share(len(openers))]
+        mine = [
+            _survey(openers[i], options, len(openers) > 1, most) for i in team.share(len(openers))
+        ]
     surveys = [survey for surveys in team.allgather(mine) for survey in surveys]
+    openers = [
+        partial(MergedVersions, opener) if survey.merged else opener
+        for opener, survey in zip(openers, surveys, strict=True)
+    ]
     sources: list[Source] = []
     times: list[TimeAxis] = []
     weightings, notes, regions = [], [], []
     for word in _chosen_variables(surveys, name, options):
-        files = [i for i, (_, _, found) in enumerate(surveys) if word in found]
-        own, parts = [openers[i] for i in files], [surveys[i][2][word] for i in files]
+        files = [i for i, survey in enumerate(surveys) if word in survey.parts]
+        own, parts = [openers[i] for i in files], [surveys[i].parts[word] for i in files]
         terms = [term for term in options.select if is_time_term(term, parts[0].time)]
         joined = join([part.time for part in parts], [p.dataset for p in parts], options, terms)
         whole = team.on_root(partial(_common_grid, own, parts, joined))
@@ -62,6 +75,8 @@ def open_fields(team: Team, openers: Sequence[Opener], name: str, options: Optio
                 f"--select {term}: {name} has no axis {axis}. Choose from: "
                 f"{', '.join([*known, 'time'])}."
             )
+    if any(survey.merged for survey in surveys):
+        notes.append(("Versions", f"merged along {VERSION}, the lowest number first"))
     if options.months:
         notes.insert(0, ("Months", ", ".join(map(str, options.months))))
     time = replace(
@@ -70,16 +85,40 @@ def open_fields(team: Team, openers: Sequence[Opener], name: str, options: Optio
     return Input(sources, weightings, time, name, [n for n in dict.fromkeys(notes) if n[1]])
 
 
-Survey = tuple[str, list[str], dict[str, Part]]  # a dataset's name, its fields, and those wanted
+class Survey(NamedTuple):
+    """What one dataset holds."""
+
+    dataset: str
+    fields: list[str]
+    parts: dict[str, Part]  # of the variables that are wanted
+    merged: bool  # whether they are read through `MergedVersions`
 
 
-def _survey(opener: Opener, options: Options, compared: bool) -> Survey:
-    with opener() as dataset:
+def _survey(opener: Opener, options: Options, compared: bool, longest: int) -> Survey:
+    with opener() as whole:
+        chosen = any(parse_term(term).axis == VERSION for term in options.select)
+        merged = not chosen and any(map(has_versions, whole.headers.values()))
+        dataset = MergedVersions(lambda: whole) if merged else whole
         offered = cf.fields(dataset, options.time_dim)
         words = options.var or (offered if len(offered) == 1 else ())
         names = {word: name for word in words if (name := cf.find_variable(dataset, word))}
+        for name in names.values():
+            _check_header(dataset, name, longest)
         parts = {word: _part(dataset, name, options, compared) for word, name in names.items()}
-        return dataset.name, offered, parts
+        return Survey(dataset.name, offered, parts, merged)
+
+
+def _check_header(dataset: Dataset, name: str, longest: int) -> None:
+    """Refuse what cannot be read, before anything as long as a dimension is made."""
+    header = dataset.headers[name]
+    dataset.check_size(name)
+    dataset.encoding(name)
+    for dim, size in zip(header.dims, header.shape, strict=True):
+        if size > longest:
+            raise InputError(
+                f"{dataset.name}: {name} has {size:,} entries along {dim}. Each rank would need "
+                f"{format_size(size * _BYTES_AN_INDEX)} of memory to index them. Take a part of it."
+            )
 
 
 def _part(dataset: Dataset, name: str, options: Options, compared: bool) -> Part:
@@ -94,7 +133,7 @@ def _part(dataset: Dataset, name: str, options: Options, compared: bool) -> Part
 
 
 def _chosen_variables(surveys: list[Survey], name: str, options: Options) -> Sequence[str]:
-    offered = list(dict.fromkeys(field for _, fields, _ in surveys for field in fields))
+    offered = list(dict.fromkeys(field for survey in surveys for field in survey.fields))
     choice = f"Choose with --var: {', '.join(offered)}." if offered else "It holds no field."
     if not options.var and len(offered) != 1:
         raise InputError(
@@ -102,9 +141,9 @@ def _chosen_variables(surveys: list[Survey], name: str, options: Options) -> Seq
         )
     words = options.var or offered
     for word in words:
-        if not any(word in found for _, _, found in surveys):
+        if not any(word in survey.parts for survey in surveys):
             raise InputError(f"{name} has no variable {word}. {choice}")
-    for dataset, _, found in surveys:
+    for dataset, _, found, _ in surveys:
         if not found:
             raise InputError(
                 f"{dataset} has no variable {' or '.join(words)}. Leave that file out."

@@ -8,11 +8,13 @@ import numpy as np
 import xarray
 
 from mpieof.climate.areas import Box
+from mpieof.climate.encoding import ATTRIBUTES, FILL_NAME, Encoding
 from mpieof.formats.dataset import REFERENCES, Dataset, Header
 
+# Not the libraries' lock, which dask's threads could wait for while this thread waits for them.
 _BACKEND = threading.Lock()
-# Half a unit of packed data, so that rounding rejects no value at the end of a range.
-_RANGE_SLACK: dict[str, Any] = {"valid_range": (-0.5, 0.5), "valid_min": -0.5, "valid_max": 0.5}
+_RANGES = "valid_range", "valid_min", "valid_max"
+_PACKING = "scale_factor", "add_offset", "_Unsigned"
 
 
 class Labelled(Dataset):
@@ -73,17 +75,47 @@ def _header(variable: Any) -> Header:
         for key, value in variable.attrs.items()
         if _is_storable(value) and key != "dtype"
     }
-    # xarray leaves a valid range as the file had it, though it unpacks the values. After
-    # arithmetic, which drops the encoding, the range is of other values altogether.
-    packed = {"scale_factor", "add_offset"} & own.keys()
-    for key in _RANGE_SLACK.keys() & attrs.keys():
-        if not own:
-            del attrs[key]
-        elif packed and np.asarray(attrs[key]).dtype.kind in "iu":
-            ends = np.add(attrs[key], _RANGE_SLACK[key])
-            attrs[key] = ends * own.get("scale_factor", 1) + own.get("add_offset", 0)
+    if variable.dtype.kind in "fiu":
+        attrs = _as_decoded(attrs, own, variable.dtype)
     chunks = variable.chunks and tuple(max(1, *sizes) for sizes in variable.chunks)
     if not chunks and own.get("original_shape") == variable.shape:
         chunks = own.get("chunksizes")
     dtype = variable.dtype if isinstance(variable.dtype, np.dtype) else np.dtype(object)
     return Header(tuple(map(str, variable.dims)), variable.shape, dtype, attrs, chunks)
+
+
+def _as_decoded(attrs: dict[str, Any], own: dict[str, Any], dtype: np.dtype) -> dict[str, Any]:
+    """Attributes that say of xarray's values what the file's attributes say of the stored ones.
+
+    xarray unpacks values and masks the fills that are declared as numbers. It leaves a valid range
+    in stored units, and the other fills in the data. `own` is its record of what it has done.
+    """
+    rest = {key: value for key, value in attrs.items() if key not in _RANGES}
+    if not own:  # arithmetic drops that record, and leaves a range that is of other values
+        return rest
+    applied = {key: own[key] for key in ATTRIBUTES if own.get(key) is not None}
+    stored = np.dtype(own.get("dtype", dtype))
+    if not applied or stored.kind not in "fiu" or attrs.keys() & _PACKING:
+        return attrs
+    file = Encoding.of(stored, attrs | applied)
+
+    def decoded(numbers: Any, kind: np.dtype = dtype) -> np.ndarray:
+        values = np.array(numbers).astype(np.promote_types(kind, np.float32))
+        values *= own.get("scale_factor", 1)  # in place, to round as xarray has
+        values += own.get("add_offset", 0)
+        return values
+
+    declared = (np.ravel(applied.get(key, [])) for key in ("_FillValue", "missing_value"))
+    masked = [fill for fills in declared if fills.dtype.kind in "fiu" for fill in fills]
+    with np.errstate(all="ignore"):
+        left = [fill for fill in file.fills if fill not in np.array(masked).astype(file.dtype)]
+        rest = {key: value for key, value in rest.items() if not FILL_NAME.fullmatch(key)}
+        rest |= {"missing_value": decoded(left)} if left else {}
+    names = _RANGES[:0:-1] if file.scale < 0 else _RANGES[1:]
+    for name, end, side in zip(names, (file.low, file.high), (-1, 1), strict=True):
+        if end is not None and file.packed and file.dtype.kind != "f":
+            # Halfway to the next whole number, where no rounding of a value can reach.
+            rest[name] = decoded(side * (np.floor(side * float(end)) + 0.5), np.dtype(float))
+        elif end is not None:
+            rest[name] = decoded(end)
+    return rest

@@ -1,14 +1,53 @@
-"""The length that a NetCDF-3 file must have, from its header."""
+"""NetCDF-3 files, and the length that one must have by its header."""
 
 from collections.abc import Iterator
 from math import prod
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
+import netCDF4
+import numpy as np
+
+from mpieof.climate.areas import Box
 from mpieof.errors import InputError
+from mpieof.formats.dataset import Header
+from mpieof.formats.libraries import reading
 
 
-def check_length(file: BinaryIO, path: Path) -> None:
+class Netcdf3:
+    """An open file. Only `read` takes the libraries' lock for itself."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        with path.open("rb") as file:
+            _check_length(file, path)
+            # The library would take a backslash for a slash, and so open another file.
+            name = f"/dev/fd/{file.fileno()}" if "\\" in str(path.absolute()) else path.absolute()
+            self._file = netCDF4.Dataset(name)
+        self._file.set_auto_maskandscale(False)
+        self._file.set_auto_chartostring(False)
+
+    def contents(self) -> tuple[dict[str, Header], frozenset[str], dict[str, Any]]:
+        """The variables, the unlimited dimensions and the global attributes."""
+        file = self._file
+        headers = {
+            name: Header(v.dimensions, v.shape, v.dtype, vars(v), None)
+            for name, v in file.variables.items()
+        }
+        unlimited = frozenset(name for name, dim in file.dimensions.items() if dim.isunlimited())
+        return headers, unlimited, vars(file)
+
+    def read(self, name: str, box: Box) -> np.ndarray:
+        """Stored numbers or letters."""
+        with reading(self._path):
+            return np.asarray(self._file.variables[name][box or ...])
+
+    def close(self) -> None:
+        """Let go of the file."""
+        self._file.close()
+
+
+def _check_length(file: BinaryIO, path: Path) -> None:
     """Refuse a NetCDF-3 file that ends before its data: the library would read zeros there."""
     size = path.stat().st_size
     try:
@@ -22,7 +61,8 @@ def check_length(file: BinaryIO, path: Path) -> None:
 
 
 def _classic_length(file: BinaryIO, size: int) -> int:
-    """Where the last value ends, by the header. `file` stands at the version byte."""
+    """Where the last value ends, by the header."""
+    file.seek(len(b"CDF"))
     value_bytes = dict(enumerate((1, 1, 2, 4, 4, 8, 1, 2, 4, 8, 8), start=1))
 
     def number(width: int) -> int:

@@ -56,3 +56,14 @@ def grown(block: Sequence[int], shape: Sequence[int], entries: int) -> list[int]
     for axis in reversed(range(len(tile))):
         tile[axis] *= min(-(-shape[axis] // tile[axis]), max(1, entries // prod(tile)))
     return tile
+
+
+def cuts(side: slice, chunk: int) -> list[slice]:
+    """A run of an axis, cut wherever a chunk ends."""
+    starts = range(side.start - side.start % chunk, side.stop, chunk)
+    return [slice(max(side.start, start), min(side.stop, start + chunk)) for start in starts]
+
+
+def inflating_bytes(chunks: Sequence[int] | None, stored: np.dtype, held: np.dtype) -> int:
+    """The most that one chunk takes at a time: as on disk, inflated, copied, masked and held."""
+    return prod(chunks or [0]) * (3 * stored.itemsize + 2 + held.itemsize)

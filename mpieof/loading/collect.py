@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 
 from mpieof.errors import InputError
+from mpieof.loading.checked import read_checked
 from mpieof.pieces import Indices, Piece, as_array, as_index
 from mpieof.source import Source
 from mpieof.store import RowStore
 from mpieof.team import Team
-from mpieof.transpose import deliver
 
 
 def missing_in(piece: Piece, source: Source, first_point: int) -> np.ndarray | None:
@@ -44,9 +44,8 @@ class Collection:
 
     def read(self, limit: int) -> None:
         """Read the source, in pieces of about `limit` bytes."""
-        team, source = self._team, self.source
-        total = source.grid.size * self.store.row_bytes
-        deliver(team, source.pieces(team, limit), self.owners, self._receive, limit, total)
+        total = self.source.grid.size * self.store.row_bytes
+        read_checked(self._team, self.source, self.owners, self._receive, limit, total)
 
     def stored_points(self) -> np.ndarray:
         """The point of each row of the store, counted from this rank's first."""
