@@ -55,10 +55,13 @@ def one_pass(path):
 
 def planned(rows, columns, ranks):
     """The peak that `mpieof plan` gives for 20 modes."""
-    from mpieof.memory import peak_bytes
+    from mpieof.memory import Resources, Workload
     from mpieof.options import Options
+    from mpieof.team import Team
 
-    return peak_bytes(int(rows), int(columns), np.dtype("f4"), int(ranks), Options(k=20))
+    rows, columns, ranks = int(rows), int(columns), int(ranks)
+    work = Workload(rows, columns, 4 * rows * columns, [Options(k=20)])
+    return work.peak(Resources(ranks, ranks, max(1, Team().threads // ranks), 0))
 
 
 def inflate(directory):

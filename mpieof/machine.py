@@ -1,11 +1,13 @@
 """What this node offers a process: cores and memory."""
 
 import os
+import resource
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import cache, lru_cache
+from math import inf
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -54,6 +56,16 @@ def threaded_map(function: Callable[[Any], T], items: Sequence[Any], threads: in
             yield running.popleft().result()
     finally:
         wait(running)
+
+
+def free_addresses() -> float:
+    """Bytes that this process may still map under `ulimit -v`."""
+    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
+    if limit == resource.RLIM_INFINITY:
+        return inf
+    import psutil
+
+    return limit - psutil.Process().memory_info().vms
 
 
 def usable_memory() -> int:

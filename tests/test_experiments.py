@@ -13,6 +13,7 @@ from sweeps import events, stored, write_matrix
 from mpieof import InputError
 from mpieof.experiments import fingerprint, run
 from mpieof.experiments.sweep import read_sweep
+from mpieof.memory import PROGRAM_BYTES, default_memory
 from mpieof.team import Team
 
 SWEEP = 'name = "sea"\ninputs = ["a.h5"]\nmethod = ["exact", "randomized"]\nk = [2, 5]\n'
@@ -147,9 +148,9 @@ def test_one_failure_leaves_the_others_their_turn(team, tmp_path, monkeypatch):
 
 def test_a_platform_limits_the_memory(tmp_path):
     write_matrix(tmp_path / "a.h5")
-    run_text(Team(), tmp_path, SINGLE + '[platform.small]\nsafe_memory = "500M"', platform="small")
-    start = events(tmp_path / "eventLogs/sea-exact-2.jsonl")[0]
-    assert 0 < start["settings"]["memory"] < 500 * 2**20
+    team = Team()
+    run_text(team, tmp_path, SINGLE + '[platform.small]\nsafe_memory = "500M"', platform="small")
+    assert 0 < default_memory(team) <= 500 * 2**20 - PROGRAM_BYTES
 
 
 def test_a_killed_sweep_resumes(tmp_path):

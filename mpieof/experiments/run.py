@@ -14,10 +14,10 @@ from mpieof.experiments.platforms import Platform
 from mpieof.experiments.sweep import Experiment, Sweep
 from mpieof.formats.output import outputs
 from mpieof.formats.result import write_result
-from mpieof.memory import PROGRAM_BYTES, default_memory
+from mpieof.memory import confine
 from mpieof.options import Options
 from mpieof.runlog import logged, recording_failure
-from mpieof.sizes import MIB, counted
+from mpieof.sizes import counted
 from mpieof.summary import summarize
 from mpieof.team import Team
 
@@ -38,7 +38,9 @@ def run_sweep(team: Team, sweep: Sweep, overwrite: bool, say: Callable[[str], No
     tasks = team.on_root(lambda: _unfinished(sweep, overwrite, say))
     if not tasks:
         return
-    memory = tasks[0].experiment.options.memory or _safe_memory(team, sweep.platform)
+    if safe_memory := sweep.platform.usable_memory:
+        confine(team, safe_memory)
+    memory = tasks[0].experiment.options.memory
     plans = [replace(task.experiment.options, memory=memory) for task in tasks]
     failures = []
     with ExitStack() as remaining:
@@ -86,14 +88,6 @@ def _unfinished(sweep: Sweep, overwrite: bool, say: Callable[[str], None]) -> li
                 directory.mkdir(exist_ok=True)
     say("\n".join(lines))
     return tasks
-
-
-def _safe_memory(team: Team, platform: Platform) -> int | None:
-    """A rank's `memory`, where the platform allows less than the node seems to offer."""
-    if platform.usable_memory is None:
-        return None
-    share = platform.usable_memory // max(team.allgather(team.ranks_on_node))
-    return min(default_memory(team), max(MIB, share - PROGRAM_BYTES))
 
 
 def _claim(team: Team, sweep: Sweep, task: _Task, remaining: ExitStack) -> Path:
