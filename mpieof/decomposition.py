@@ -72,7 +72,7 @@ class Decomposition:
     @property
     def options(self) -> Options:
         """The stored options that say how data is prepared for these modes."""
-        names = "select", "months", "anomaly", "detrend", "standardize"
+        names = "select", "months", "anomaly", "detrend", "standardize", "valid_range"
         settings = completed(self.settings)
         return Options.of({name: settings[name] for name in names})
 

@@ -294,7 +294,7 @@ def test_files_that_are_not_results(team, tmp_path):
     for name, words in [
         ("a.nc", "not an mpieof result"),
         ("newer.nc", "format 99.*Upgrade"),
-        ("cut.nc", "not a whole"),
+        ("cut.nc", "damaged or truncated"),
         ("absent.nc", "No such file"),
     ]:
         with pytest.raises(InputError, match=words):

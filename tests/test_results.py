@@ -122,3 +122,13 @@ def test_an_experiment_that_finished_before_an_option_existed_stays_finished(tmp
     assert mpieof.load(path, comm=MPI.COMM_SELF).reconstruct().shape == (203, 31)
     (tmp_path / "mpieof.toml").write_text(sweep + "detrend = true\n")
     assert "was made with other detrend" in command("run", cwd=tmp_path).stderr
+
+
+def test_a_result_with_text_loads_while_xarray_has_it_open(tmp_path):
+    names = [f"site {i}" for i in range(77)]
+    field = xr.DataArray(ocean().T, {"name": ("station", names)}, ("time", "station"))
+    mpieof.pca(field, 2, comm=MPI.COMM_SELF).save(tmp_path / "a.nc")
+    with xr.open_dataset(tmp_path / "a.nc") as opened:
+        for _ in range(3):
+            loaded = mpieof.load(tmp_path / "a.nc", comm=MPI.COMM_SELF).to_xarray()
+            assert loaded.name.values.tolist() == opened.name.values.tolist() == names

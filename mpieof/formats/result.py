@@ -15,7 +15,7 @@ from mpieof.climate.timeaxis import TimeAxis
 from mpieof.decomposition import Decomposition, Field
 from mpieof.errors import InputError, blaming
 from mpieof.formats.document import Document, Spread
-from mpieof.formats.libraries import LOCK
+from mpieof.formats.netcdf import NetcdfFile
 from mpieof.pieces import boxes
 from mpieof.team import Team
 from mpieof.version import VERSION
@@ -177,22 +177,14 @@ def _maps(result: Decomposition, part: Field) -> Iterator[tuple[str, Spread]]:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Any]:
-    import netCDF4
-
-    with blaming(path):
-        handle = path.open("rb")  # the library's own words for a missing file are less clear
-    # The library would take a backslash for a slash, and so open another file.
-    name = f"/dev/fd/{handle.fileno()}" if "\\" in str(path.absolute()) else path.absolute()
+def _opened(path: Path) -> Iterator[NetcdfFile]:
     damaged = f"{path} is not a whole mpieof result"
-    faults = RuntimeError, LookupError, AttributeError, ValueError
-    with handle, LOCK, blaming(damaged, *faults), netCDF4.Dataset(name) as file:
-        file.set_auto_maskandscale(False)
-        if "mpieof_format" not in file.ncattrs():
+    with NetcdfFile(path) as file, blaming(damaged, LookupError, AttributeError, ValueError):
+        if "mpieof_format" not in file.attrs:
             raise InputError(f"{path} is not an mpieof result. Make one with `mpieof pca`.")
-        if file.mpieof_format > FORMAT_VERSION:
+        if (version := file.attrs["mpieof_format"]) > FORMAT_VERSION:
             raise InputError(
-                f"{path} has format {file.mpieof_format}, from {file.source}, and this mpieof "
+                f"{path} has format {version}, from {file.attrs['source']}, and this mpieof "
                 f"{VERSION} reads formats up to {FORMAT_VERSION}. Upgrade mpieof."
             )
         yield file
@@ -201,7 +193,7 @@ def _opened(path: Path) -> Iterator[Any]:
 def read_settings(path: Path) -> dict[str, Any]:
     """The settings that made a result. Not collective."""
     with _opened(path) as file:
-        return json.loads(file.mpieof_settings)
+        return json.loads(file.attrs["mpieof_settings"])
 
 
 def read_result(
@@ -224,59 +216,69 @@ def read_result(
 
 def _read_shared(path: Path) -> tuple[dict[str, Any], list[dict[str, Any]], list[Grid]]:
     with _opened(path) as file:
-        layout = json.loads(file.mpieof_layout)
+        layout = json.loads(file.attrs["mpieof_layout"])
+        sizes = {d: n for h in file.headers.values() for d, n in zip(h.dims, h.shape, strict=True)}
 
         def arrays(names: list[str]) -> dict[str, Array]:
-            return {name: _read_array(file[name]) for name in names}
+            return {name: _read_array(file, name) for name in names}
 
         def grid(part: dict[str, Any]) -> Grid:
-            shape = tuple(len(file.dimensions[dim]) for dim in part["dims"])
+            shape = tuple(sizes[dim] for dim in part["dims"])
             return Grid(tuple(part["dims"]), shape, arrays(part["coords"]), part["links"])
 
-        pcs = _laid_out(file["pcs"], (layout["time"]["dim"], "mode"))[...]
+        _shape(file, "pcs", (layout["time"]["dim"], "mode"))
+        pcs = _read_array(file, "pcs").values
         shared = {
             "time": TimeAxis(layout["time"]["dim"], len(pcs), arrays(layout["time"]["coords"])),
-            "singular_values": file["singular_values"][...],
+            "singular_values": _read_array(file, "singular_values").values,
             "pcs": pcs,
-            "residual": file["residual"][...] if "residual" in file.variables else None,
-            "total_variance": float(file.total_variance),
-            "settings": json.loads(file.mpieof_settings),
-            "counts": {name: int(file.getncattr(name)) for name in layout["counts"]},
+            "residual": _read_array(file, "residual").values
+            if "residual" in file.headers
+            else None,
+            "total_variance": float(file.attrs["total_variance"]),
+            "settings": json.loads(file.attrs["mpieof_settings"]),
+            "counts": {name: int(file.attrs[name]) for name in layout["counts"]},
             "notes": [tuple(note) for note in layout["notes"]],
-            "history": file.history.splitlines(),
-            "next_singular_value": file.__dict__.get("next_singular_value"),
+            "history": file.attrs["history"].splitlines(),
+            "next_singular_value": file.attrs.get("next_singular_value"),
             "inputs": tuple(map(Path, layout.get("inputs", ()))),
             "file": path.resolve(),
         }
         return shared, layout["fields"], [grid(part) for part in layout["fields"]]
 
 
-def _read_array(variable: Any) -> Array:
-    attrs = {name: variable.getncattr(name) for name in variable.ncattrs() if name != "_FillValue"}
-    return Array(variable.dimensions, np.asarray(variable[...]), attrs)
+def _read_array(file: NetcdfFile, name: str) -> Array:
+    header = file.headers[name]
+    values = file.read(name, tuple(slice(0, size) for size in header.shape))
+    attrs = {key: value for key, value in header.attrs.items() if key != "_FillValue"}
+    return Array(header.dims, np.array(values, object if values.dtype.kind == "U" else None), attrs)
 
 
-def _laid_out(variable: Any, dims: tuple[str, ...]) -> Any:
-    """The variable, unless another program has changed its dimensions."""
-    if variable.dimensions != dims:
-        raise ValueError(f"{variable.name} must have the dimensions ({', '.join(dims)})")
-    return variable
+def _shape(file: NetcdfFile, name: str, dims: tuple[str, ...]) -> tuple[int, ...]:
+    """A variable's shape, unless another program has changed its dimensions."""
+    if file.headers[name].dims != dims:
+        raise ValueError(f"{name} must have the dimensions ({', '.join(dims)})")
+    return file.headers[name].shape
 
 
 def _read_field(
-    team: Team, file: Any, layout: dict[str, Any], grid: Grid, suffix: str, only: list[int] | None
+    team: Team,
+    file: NetcdfFile,
+    layout: dict[str, Any],
+    grid: Grid,
+    suffix: str,
+    only: list[int] | None,
 ) -> Field:
     mine = team.share(grid.size)
     slabs = list(boxes(grid.shape, mine.start, mine.stop))
 
     def read(name: str, dims: tuple[str, ...] = (), numbers: list[int] | None = None) -> np.ndarray:
-        variable = _laid_out(file[name + suffix], (*dims, *grid.dims))
-        leading = variable.shape[: len(dims)]
+        leading = _shape(file, name + suffix, (*dims, *grid.dims))[: len(dims)]
         values = np.zeros((*leading, mine.stop - mine.start))  # takes no memory until written
         for index in [(number - 1,) for number in numbers] if numbers else np.ndindex(leading):
             done = 0
             for box in slabs:
-                run = np.ravel(variable[(*index, *box, ...)])
+                run = np.ravel(file.read(name + suffix, (*(slice(i, i + 1) for i in index), *box)))
                 values[index][done : done + len(run)] = run
                 done += len(run)
         return values

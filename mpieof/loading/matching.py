@@ -7,7 +7,7 @@ import numpy as np
 
 from mpieof.climate.areas import unit_vectors
 from mpieof.climate.grid import ROUNDING, Array, Grid, is_latitude, is_longitude, is_vertical
-from mpieof.climate.units import canonical
+from mpieof.climate.units import same
 from mpieof.errors import InputError
 
 
@@ -128,9 +128,11 @@ def _places(name: str, wanted: Array, given: Array) -> np.ndarray:
 
 def _ratio(units: object, wanted: object) -> float:
     """What turns levels in some units into the wanted ones. Only pressures are converted."""
-    pascals = {canonical("Pa"): 1, canonical("hPa"): 100}
-    mine, theirs = (pascals.get(canonical(each or "")) for each in (units, wanted))
-    return mine / theirs if mine and theirs else 1
+    if units and wanted and not same(units, wanted):
+        for first, second, ratio in ("hPa", "Pa", 100), ("Pa", "hPa", 0.01):
+            if same(units, first) and same(wanted, second):
+                return ratio
+    return 1
 
 
 def _nearest(

@@ -9,7 +9,7 @@ import numpy as np
 
 from mpieof import memory
 from mpieof.climate.timeaxis import TimeAxis
-from mpieof.climate.units import canonical
+from mpieof.climate.units import same
 from mpieof.decomposition import Field
 from mpieof.errors import InputError
 from mpieof.loading.balance import Loan
@@ -82,8 +82,9 @@ def load_matrix(team: Team, data: Input, options: Options, plans: Sequence[Optio
                 f"{data.name} has no variance to analyse: every point is constant in time, "
                 "or nothing is left of it once its anomaly or trend is taken."
             )
-        units = {canonical(source.attrs.get("units", "")) for source in data.sources}
-        if equalized := len(units) > 1 and not options.standardize:
+        first, *others = (source.attrs.get("units", "") for source in data.sources)
+        mixed = not all(same(first, units) for units in others)
+        if equalized := mixed and not options.standardize:
             for variable in varying:
                 variable.rescale(team, time.size - 1)
         loans = [Loan(team, variable.store, limit) for variable in variables]

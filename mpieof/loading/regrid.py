@@ -40,9 +40,10 @@ class Rearranged(_OnGrid):
         self, given: Source, grid: Grid, owners: np.ndarray, steps: int, *layers: list[Lookup]
     ) -> None:
         super().__init__(given, grid, owners)
-        self._steps, self._layers = steps, layers
+        self._steps, self._layers, self.checks = steps, layers, given.checks
 
     def pieces(self, team: Team, limit: int) -> Iterator[Piece]:
+        self._given.range_check = self.range_check
         if not self._layers:
             yield from self._given.pieces(team, limit)
             return

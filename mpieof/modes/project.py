@@ -17,6 +17,7 @@ from mpieof.decomposition import Decomposition, Field
 from mpieof.errors import InputError
 from mpieof.formats.inputs import open_input
 from mpieof.kernels.portable import CACHED_VALUES
+from mpieof.loading.checked import read_checked
 from mpieof.loading.collect import Collection, missing_in
 from mpieof.loading.matching import Mismatch, check_level, horizontal_dims, match
 from mpieof.loading.prepare import recipe_for, unpacked
@@ -31,6 +32,8 @@ from mpieof.transpose import deliver
 CLIMATOLOGIES = ("stored", "own", "none")
 # A PC whose mean is this many standard deviations from zero is of data with another climatology.
 FARTHEST_MEAN = 15
+# New data gets these options from the result, unless they are given.
+_INHERITED = ("months", "valid_range")
 
 
 def project(
@@ -132,8 +135,9 @@ def _skip(piece: Piece) -> None:
 def _open_like(result: Decomposition, data: Any, choices: Options, regrid: bool) -> Input:
     """Open new data with the result's variables and region, and check that it fits the result."""
     team, fields, stored = result.team, result.fields, result.options
-    select, months = (*_region(result, regrid), *choices.select), choices.months or stored.months
-    choices = replace(choices, select=select, months=months, weights="none")
+    inherited = {name: getattr(choices, name) or getattr(stored, name) for name in _INHERITED}
+    select = (*_region(result, regrid), *choices.select)
+    choices = replace(choices, select=select, weights="none", **inherited)
     same_names = replace(choices, var=choices.var or tuple(part.name for part in fields))
     try:
         new = open_input(team, data, same_names)
@@ -246,7 +250,7 @@ class _Sums:
                 self.products[steps] += ((part.eofs[:, where] * factors[where]) @ rows).T
 
         total = source.grid.size * len(self.products) * source.dtype.itemsize
-        deliver(team, source.pieces(team, limit), part.owners, receive, limit, total)
+        read_checked(team, source, part.owners, receive, limit, total)
 
     def add_own_anomalies(self, part: Field, source: Source, room: int, limit: int) -> None:
         """Add a variable less its own statistics, which need each point's whole record."""
