@@ -34,6 +34,7 @@ from mpieof.kernels.values import (
 )
 
 Index = Value | int
+_BYTE: np.dtype = np.dtype(np.uint8)
 
 
 class Array:
@@ -43,14 +44,14 @@ class Array:
         self, start: Any, dtype: np.dtype, shape: list[Value], strides: list[Value]
     ) -> None:
         self._start, self.dtype, self.shape, self.strides = start, dtype, shape, strides
-        self._stored = np.dtype(np.uint8) if dtype.kind == "b" else dtype
+        self._stored = _BYTE if dtype.kind == "b" else dtype
 
     def _pointer(self, index: Index | Sequence[Index]) -> Any:
         *outer, last = index if isinstance(index, Sequence) else [index]
-        steps = [(i * stride, np.uint8) for i, stride in zip(outer, self.strides, strict=True)]
+        steps = [(i * stride, _BYTE) for i, stride in zip(outer, self.strides, strict=True)]
         pointer = self._start
         for count, unit in [*steps, (last, self._stored)]:
-            offset, entry = alike(count)[0].astype(np.int64).llvm, llvm_type(np.dtype(unit))
+            offset, entry = alike(count)[0].astype(np.int64).llvm, llvm_type(unit)
             pointer = BUILDER.get().gep(pointer, [offset], source_etype=entry)
         return pointer
 
@@ -133,7 +134,7 @@ def fma(a: Operand, b: Operand, c: Operand) -> Value:
 def total(vector: Value) -> Value:
     """The sum of a vector's lanes, in whatever order is quickest."""
     if vector.lanes == 1:
-        return vector
+        return vector.fixed()
     scalar, suffix = llvm_type(vector.dtype), _suffix(vector)
     if vector.dtype.kind != "f":
         return Value(_intrinsic(f"vector.reduce.add.{suffix}", scalar, [vector.llvm]), vector.dtype)

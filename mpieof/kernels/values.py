@@ -40,8 +40,16 @@ def _operator(floats: str, signed: str, unsigned: str = "", reflected: bool = Fa
     return operate
 
 
-def _both_ways(*names: str) -> tuple[Any, Any]:
-    return _operator(*names), _operator(*names, reflected=True)  # type: ignore[misc]
+def _both_ways(floats: str, signed: str, unsigned: str = "") -> tuple[Any, Any]:
+    return _operator(floats, signed, unsigned), _operator(floats, signed, unsigned, reflected=True)
+
+
+def _in_place(operate: Any) -> Any:
+    def change(self: "Value", other: "Operand") -> "Value":
+        self.set(operate(self, other))
+        return self
+
+    return change
 
 
 def _comparison(symbol: str) -> Callable[["Value", Any], Any]:
@@ -76,6 +84,8 @@ class Value:
     __mod__, __rmod__ = _both_ways("", "srem", "urem")
     __and__, __or__, __xor__ = (_operator("", name) for name in ("and_", "or_", "xor"))
     __lshift__, __rshift__ = _operator("", "shl"), _operator("", "ashr", "lshr")
+    __iadd__, __isub__, __imul__ = map(_in_place, (__add__, __sub__, __mul__))
+    __iand__, __ior__ = map(_in_place, (__and__, __or__))
     __lt__, __le__, __gt__, __ge__ = map(_comparison, ("<", "<=", ">", ">="))
     __eq__, __ne__ = _comparison("=="), _comparison("!=")
 
@@ -83,15 +93,14 @@ class Value:
         return self * -1
 
     def __invert__(self) -> "Value":
-        return self ^ ~self.dtype.type(0)
+        return self ^ np.invert(np.zeros((), self.dtype))
 
     def __bool__(self) -> NoReturn:
         raise TypeError("a kernel's values are not known yet: use `when` or `select`")
 
-    def __iadd__(self, other: "Operand") -> "Value":
-        raise TypeError("only a Variable carries a change to the next round of a loop")
-
-    __isub__ = __imul__ = __ior__ = __iand__ = __iadd__
+    def set(self, value: "Operand") -> None:
+        """Refuse to change: Python's own `x = x + 1` would be lost at the end of a loop's round."""
+        raise TypeError("only a Variable can change; for an array write `a[i] = a[i] + x`")
 
     def fixed(self) -> "Value":
         """What it is now, even if it is a Variable that changes later."""
@@ -145,10 +154,6 @@ class Variable(Value):
         """Give it a new value of the same type."""
         BUILDER.get().store(alike(value, self)[0].llvm, self._slot)
 
-    def __iadd__(self, other: "Operand") -> "Variable":
-        self.set(self + other)
-        return self
-
 
 Operand = Value | float | np.generic
 
@@ -165,7 +170,7 @@ def constant(number: Any, dtype: DTypeLike, lanes: int = 1) -> Value:
 def alike(*operands: Operand) -> list[Value]:
     """The operands as values of one type and one number of lanes."""
     values = [each for each in operands if isinstance(each, Value)]
-    dtypes = {value.dtype for value in values} or {np.result_type(*operands)}  # type: ignore[arg-type]
+    dtypes = {value.dtype for value in values} or {np.result_type(*operands)}
     if len(dtypes) > 1:
         raise TypeError(f"{' and '.join(map(str, dtypes))} do not mix: use `astype`")
     dtype, lanes = dtypes.pop(), max((value.lanes for value in values), default=1)
