@@ -16,7 +16,17 @@ from mpieof.events import append_event
 from mpieof.team import Team
 from mpieof.version import VERSION
 
-_LIBRARIES = ("mpi4py", "numpy", "scipy", "numba", "h5py", "netCDF4", "pyarrow", "fastavro")
+_LIBRARIES = (
+    "mpi4py",
+    "numpy",
+    "scipy",
+    "numba",
+    "llvmlite",
+    "h5py",
+    "netCDF4",
+    "pyarrow",
+    "fastavro",
+)
 
 
 @contextmanager

@@ -5,18 +5,19 @@ from facts that all of them have, or inside `agreed` or `on_root`.
 """
 
 import os
+import resource
 import sys
 import time
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 
-from mpieof import machine
+from mpieof import launcher, machine
 from mpieof.errors import InputError
 from mpieof.events import Progress, Tally, append_event, peak_memory, summarize_phase
 
@@ -27,30 +28,16 @@ MAX_MESSAGE_BYTES = 2**30
 # The communicator may be the caller's, whose own messages are unlikely to carry this tag.
 _TAG = 27183
 
-_LAUNCHER_PREFIXES = (
-    "PMI",
-    "OMPI_",
-    "MPI_LOCAL",
-    "MPIRUN_",
-    "MV2_",
-    "SLURM_STEP",
-    "PALS_",
-    "ALPS_",
-)
-_LAUNCHED_SIZE = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
-_LAUNCHED_RANK = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID")
-_LAUNCHED_ON_NODE = ("OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS")
+# Over TCP, Open MPI holds a descriptor for each rank, and the usual limit is 1,024.
+_WANTED_DESCRIPTORS = 2**16
 
 
-def _from_environment(names: tuple[str, ...], default: int) -> int:
-    """The first of these variables that holds a number."""
-    values = (os.environ.get(name, "") for name in names)
-    return next((int(value) for value in values if value.isdecimal()), default)
-
-
-def launched_rank() -> int:
-    """This process's rank according to its launcher, for use before MPI has started."""
-    return _from_environment(_LAUNCHED_RANK, 0) if _from_environment(_LAUNCHED_SIZE, 1) > 1 else 0
+def _allow_many_descriptors() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _WANTED_DESCRIPTORS if hard < 0 else min(hard, _WANTED_DESCRIPTORS)
+    if 0 <= soft < wanted:
+        with suppress(ValueError, OSError):  # macOS has a lower limit than it admits
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def _mpi() -> Any:
@@ -92,7 +79,7 @@ class Team:
         self.event_log: Path | None = None
         self.quiet_seconds = np.inf  # how long a phase runs before its progress is shown
         self.progress = Progress("")
-        self._node = self._survey_node()  # now, since readers ask for `threads` on their own
+        self._node = self._survey_node()  # done now, so that `threads` needs no collective
 
     @classmethod
     def of(cls, comm: Any) -> "Team":
@@ -102,16 +89,18 @@ class Team:
     @classmethod
     def world(cls) -> "Team":
         """All the ranks that were launched together."""
-        launched = any(name.startswith(_LAUNCHER_PREFIXES) for name in os.environ)
-        if not launched and "mpi4py.MPI" not in sys.modules:
+        imported = "mpi4py.MPI" in sys.modules
+        if not launcher.needs_mpi(imported):
             return cls()
-        team = cls(_mpi().COMM_WORLD)
-        expected = _from_environment(_LAUNCHED_SIZE, 1)
+        if not imported:
+            launcher.require_connection()
+        _allow_many_descriptors()
+        team, expected = cls(_mpi().COMM_WORLD), launcher.size()
         if team.size == 1 < expected:
             raise InputError(
                 f"the launcher started {expected} processes, but each is alone in its MPI world: "
                 f"mpi4py uses another MPI ({team.library}). Use that MPI's mpirun, or build mpi4py "
-                "on the launcher's MPI."
+                f"on the launcher's MPI. To run each by itself, set {launcher.OVERRIDE}=no."
             )
         return team
 
@@ -140,7 +129,7 @@ class Team:
             cores = dict(node.allgather((self.rank, mine)))
             node.Free()
         # A communicator may be a part of the job, whose other ranks need their share too.
-        strangers = max(0, _from_environment(_LAUNCHED_ON_NODE, 1) - len(cores))
+        strangers = max(0, launcher.ranks_on_node() - len(cores))
         rivals = sum(bool(mine & theirs) for theirs in cores.values())
         return _Node(min(cores), len(cores) + strangers, rivals + strangers)
 
@@ -158,7 +147,7 @@ class Team:
     def threads(self) -> int:
         """This rank's share of the cores, or OMP_NUM_THREADS if that is less. Not collective."""
         share = len(machine.usable_cores()) // self._node.rivals
-        return max(1, min(share, _from_environment(("OMP_NUM_THREADS",), share)))
+        return max(1, min(share, launcher.first_number("OMP_NUM_THREADS", default=share)))
 
     @cached_property
     def memory_share(self) -> int:
@@ -168,14 +157,6 @@ class Team:
     def blas_threads(self, count: int) -> AbstractContextManager[object]:
         """A block in which the BLAS libraries now loaded use `count` threads. Not collective."""
         return machine.blas_libraries(len(sys.modules)).limit(limits=count)
-
-    def in_waves(self, action: Callable[[], object]) -> None:
-        """Run `action` on rank 0, then on one rank a node, then on the rest: to fill a cache."""
-        mine = 0 if self.is_root else 1 if self.rank == self.node else 2
-        for wave in range(3):
-            if wave == mine:
-                action()
-            self.barrier()
 
     # Collectives
 

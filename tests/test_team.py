@@ -1,5 +1,7 @@
 """The MPI layer, and the small parsers."""
 
+import os
+
 import numpy as np
 import pytest
 import xarray as xr
@@ -8,9 +10,10 @@ from mpi4py import MPI
 from oracle import assert_modes_of, prepared, with_spectrum
 
 import mpieof
-from mpieof import InputError, machine
+from mpieof import InputError, launcher, machine
 from mpieof.pieces import boxes
 from mpieof.sizes import format_size, parse_size
+from mpieof.team import Team
 
 
 def test_shares_cover_everything_once(team):
@@ -27,16 +30,76 @@ def test_the_first_error_reaches_every_rank(team):
             raise InputError(f"rank {team.rank}")
 
 
+class Recording:
+    """A real communicator that notes the size of each array that it is given."""
+
+    def __init__(self):
+        self.sizes = []
+
+    def __getattr__(self, name):
+        def call(*arguments):
+            self.sizes += [each.nbytes for each in arguments if isinstance(each, np.ndarray)]
+            return getattr(MPI.COMM_WORLD, name)(*arguments)
+
+        return call
+
+
 def test_long_arrays_go_in_bounded_messages(team, monkeypatch):
+    if team.size == 1:
+        pytest.skip("needs several ranks")
     monkeypatch.setattr("mpieof.team.MAX_MESSAGE_BYTES", 24)
-    values = np.arange(10.0).reshape(2, 5)
+    team, values = Team(comm := Recording()), np.arange(10.0).reshape(2, 5)
     np.testing.assert_array_equal(team.sum(values.copy()), values * team.size)
     np.testing.assert_array_equal(team.broadcast_into(values + team.rank), values)
+    assert comm.sizes == [24, 24, 24, 8] * 2
+    counts = [48] + [0] * (team.size - 1)
+    with pytest.raises(OverflowError):
+        team.exchange(np.empty(48, np.uint8), counts, np.empty(48, np.uint8), counts)
 
 
 def test_ranks_share_the_cores(team):
     cores = set().union(*team.allgather(machine.usable_cores()))
     assert sum(team.allgather(team.threads)) <= max(team.size, len(cores))
+
+
+@pytest.fixture
+def launched(monkeypatch):
+    """Replaces the environment by a launcher's variables, on a node of 12 cores."""
+    monkeypatch.setattr(machine, "usable_cores", lambda: set(range(12)))
+    return lambda text: monkeypatch.setattr(os, "environ", dict(w.split("=") for w in text.split()))
+
+
+ONE_TASK = "SLURM_STEP_NUM_TASKS=1 SLURM_STEP_TASKS_PER_NODE=1 SLURM_PROCID=0"
+THREE_NODES = "SLURM_STEP_NUM_TASKS=11 SLURM_STEP_TASKS_PER_NODE=4(x2),3"
+
+
+@pytest.mark.parametrize(
+    ("variables", "needs_mpi", "rank", "on_node"),
+    [
+        ("", False, 0, 1),
+        ("SLURM_NTASKS=8 SLURM_PROCID=0", False, 0, 1),  # a batch script
+        (f"{ONE_TASK} PMI_SIZE=1 PMI_FD=5", False, 0, 1),
+        (f"{ONE_TASK} PMI_SIZE=6 PMI_RANK=5 MPI_LOCALNRANKS=3", True, 5, 3),
+        (f"{ONE_TASK} PALS_RANKID=0 PALS_LOCAL_SIZE=6", True, 0, 6),
+        ("OMPI_COMM_WORLD_SIZE=4 OMPI_COMM_WORLD_RANK=3 OMPI_COMM_WORLD_LOCAL_SIZE=2", True, 3, 2),
+        (f"{THREE_NODES} SLURM_NODEID=1 SLURM_PROCID=7", True, 7, 4),
+        (f"{THREE_NODES} SLURM_NODEID=2 SLURM_PROCID=9", True, 9, 3),
+        (f"{THREE_NODES} MPIEOF_MPI=no", False, 0, 4),
+        ("PMIX_RANK=0", True, 0, 1),
+        ("MPIEOF_MPI=yes", True, 0, 1),
+    ],
+)
+def test_what_launchers_say(launched, variables, needs_mpi, rank, on_node):
+    launched(variables)
+    assert (launcher.needs_mpi(), launcher.rank()) == (needs_mpi, rank)
+    alone = Team(MPI.COMM_SELF)
+    assert (alone.ranks_on_node, alone.threads) == (on_node, 12 // on_node)
+
+
+def test_an_unclear_override_is_refused(launched):
+    launched("MPIEOF_MPI=perhaps")
+    with pytest.raises(InputError, match=r"MPIEOF_MPI.*yes or no"):
+        Team.world()
 
 
 def test_two_communicators_work_side_by_side(team):

@@ -8,6 +8,7 @@ import os
 import sys
 from typing import NoReturn
 
+from mpieof import launcher
 from mpieof.cli import demo, experiments, modes, pca, transpose
 from mpieof.cli.arguments import Parser
 from mpieof.cli.console import open_console
@@ -34,8 +35,10 @@ def build_parser() -> Parser:
 def main() -> NoReturn:
     """Run the command line."""
     words = sys.argv[1:] or ["run" if experiments.DEFAULT_FILE.exists() else "--help"]
-    # Otherwise every rank starts a thread for every core. Its own share is taken where it pays.
+    # Otherwise every rank starts a thread for every core. Code that gains by threads asks for them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Only this thread calls MPI, and some libraries lack or are slowed by support for more.
+    os.environ.setdefault("MPI4PY_RC_THREAD_LEVEL", "funneled")
     gc.set_threshold(100_000)  # the default spends a tenth of a short run on searching for cycles
     open_console()
     team = None
@@ -53,9 +56,7 @@ def main() -> NoReturn:
         with team.guarded():
             arguments.run(arguments, team)
     except InputError as error:
-        from mpieof.team import launched_rank
-
-        rank = team.rank if team else launched_rank()
+        rank = team.rank if team else launcher.rank()
         if rank == 0:
             print(f"mpieof: error: {error}", file=sys.stderr, flush=True)
         if team:

@@ -19,7 +19,7 @@ GRACE_SECONDS = 2.0
 def stop_on_signals(team: Team) -> None:
     """From now on, SIGINT and SIGTERM end this process with the status 128 + their number.
 
-    A thread sees to it, since Python's handlers never run while a rank waits in a collective.
+    A thread waits for them, since Python's handlers never run while a rank waits in a collective.
     """
     stops = [n for n in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(n) != signal.SIG_IGN]
     listening, waking = os.pipe()

@@ -12,8 +12,8 @@ SAFE_FRACTION = 0.85  # of a node's memory, where nobody has stated what is safe
 
 
 def _launcher(value: Any) -> str:
-    if value not in ("srun", "mpirun"):
-        raise ValueError("expected srun or mpirun")
+    if value not in ("srun", "mpirun", "mpiexec"):
+        raise ValueError("expected srun, mpirun or mpiexec")
     return value
 
 

@@ -90,6 +90,59 @@ def test_slurm_runs_the_transpose(slurm, home, platform):
     assert table["values"].to_pylist() == steps.T.tolist()
 
 
+PCA = "mpieof pca ocean.h5 -k 2 --event-log runs.jsonl --overwrite -o a.nc"
+CHILD = f"python -c 'import subprocess, sys; subprocess.run(sys.argv[1:], check=True)' {PCA}"
+
+
+@pytest.mark.parametrize(
+    ("start", "typed", "ranks"),
+    [
+        ("srun -n 1 --pty bash --norc", [PCA, PCA, CHILD], [1, 1, 1]),
+        ("srun -n 4 --pty bash --norc", [PCA, PCA, f"srun --overlap -n 3 {PCA}"], [1, 1, 3]),
+        ("salloc -n 4", [PCA, PCA, f"srun {PCA}", f"mpirun -n 2 {PCA}"], [1, 1, 4, 2]),
+        (f"srun -n 3 --pty {PCA}", [], [3]),
+    ],
+    ids=["one-task", "four-tasks", "salloc", "no-shell"],
+)
+def test_commands_typed_into_slurms_shells(slurm, home, start, typed, ranks):
+    subprocess.run(
+        ["script", "--quiet", "--return", "--command", start, "/dev/null"],  # gives it a terminal
+        cwd=home,
+        env=slurm | {"SHELL": "/bin/bash", "HOME": str(home)},
+        input=f"{' && '.join(typed)}; exit\n".encode(),
+        timeout=DEADLINE_SECONDS,
+        check=True,
+    )
+    log = events(home / "runs.jsonl")
+    assert [event["ranks"] for event in log if event["event"] == "start"] == ranks
+
+
+@pytest.mark.parametrize("launch", ["srun", "mpirun"])
+@pytest.mark.parametrize("script", [f"{PCA}; {PCA}", CHILD], ids=["second-command", "child"])
+def test_a_program_that_cannot_join_its_tasks_says_why(slurm, home, launch, script):
+    run = subprocess.run(
+        [launch, "-n", "2", "bash", "-c", script],
+        cwd=home,
+        env=slurm,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=DEADLINE_SECONDS,
+    )
+    assert run.returncode != 0
+    assert run.stderr.count("mpieof: error: this process cannot join") == 1, run.stderr
+
+
+def test_tasks_that_work_alone_share_their_node(slurm):
+    program = "from mpieof.team import Team; t = Team.world(); print(t.size, t.ranks_on_node)"
+    said = subprocess.check_output(
+        ["srun", "-n", "3", "python", "-c", program],
+        env=slurm | {"MPIEOF_MPI": "no"},
+        timeout=DEADLINE_SECONDS,
+    )
+    assert said.splitlines() == [b"1 3"] * 3
+
+
 def test_a_hostfile_run_spans_two_hosts(home, one_rank):
     (home / "my hosts").write_text("# two nodes\nnode1:2\nnode2:1\n")
     env = environment(
