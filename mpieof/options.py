@@ -4,14 +4,20 @@ import operator
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
+from numbers import Integral
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from mpieof.errors import InputError, suggestion
 from mpieof.sizes import parse_size
 
 METHODS = ("exact", "randomized", "block", "gram", "auto")
 WEIGHTINGS = ("auto", "coslat", "none")
+_INITIALS = "JFMAMJJASOND"
+# On these axes a list of two is a range, since nobody means just its two ends.
+_AXES_OF_RANGES = ("lat", "latitude", "lon", "longitude", "time")
 
 
 def whole_number(least: int, most: int = 2**63 - 1) -> Callable[[Any], int]:
@@ -66,20 +72,47 @@ def _names(value: Any) -> tuple[str, ...]:
     return tuple(dict.fromkeys(map(_text, _several(value))))
 
 
+def _markers(value: Any) -> tuple[str, ...]:
+    words = (str(each).lower() for each in _several(value))
+    return tuple(word if word == "none" else repr(float(word)) for word in words)
+
+
+def _dimension(value: Any) -> str:
+    return str(value) if isinstance(value, Integral) else _text(value)
+
+
 def _months(value: Any) -> tuple[int, ...]:
+    """Months from their numbers, or from a run of their initials such as DJF."""
+    if isinstance(value, str) and value.isalpha():
+        firsts = [i for i in range(12) if (_INITIALS[i:] + _INITIALS[:i]).startswith(value.upper())]
+        if len(firsts) != 1:
+            problem = "could be several months" if firsts else "is no run of months"
+            raise ValueError(f"{value} {problem}. Give numbers such as 12,1,2, or DJF.")
+        return tuple((firsts[0] + i) % 12 + 1 for i in range(len(value)))
     items = value.split(",") if isinstance(value, str) else _several(value)
     return tuple(map(whole_number(1, 12), items))
 
 
 def _selections(value: Any) -> tuple[str, ...]:
-    """`AXIS=LO:HI` terms, from those or from a mapping of axes to pairs, slices or values."""
+    """Terms such as `AXIS=LO:HI`, from those or from a mapping of axes to what they keep."""
     if not isinstance(value, Mapping):
         return _names(value)
-    terms = []
-    for axis, span in value.items():
-        ends = (span.start, span.stop) if isinstance(span, slice) else _several(span)
-        terms.append(f"{axis}=" + ":".join("" if end is None else str(end) for end in ends))
-    return tuple(terms)
+    return tuple(f"{axis}={_kept(str(axis), kept)}" for axis, kept in value.items())
+
+
+def _kept(axis: str, kept: Any) -> str:
+    """A tuple or a slice as `LO:HI`, and a list as `A,B,C`."""
+    if isinstance(kept, slice):
+        if kept.step is not None:
+            raise ValueError("a slice cannot have a step. Give a list of the values.")
+        kept = kept.start, kept.stop
+    if hasattr(kept, "__array__"):  # NumPy, pandas and xarray, also for a single value
+        kept = list(np.ravel(kept))
+    items = ["" if item is None else str(item) for item in _several(kept)]
+    if isinstance(kept, tuple) and len(items) > 2:
+        raise ValueError("a tuple is a range, and has two ends. Give several values as a list.")
+    is_range = isinstance(kept, tuple) or "" in items or axis.lower() in _AXES_OF_RANGES
+    return (":" if is_range and len(items) == 2 else ",").join(items)
 
 
 def _weights(value: Any) -> str:
@@ -116,12 +149,18 @@ class Options:
         (),
         _selections,
         "AXIS=LO:HI",
-        "keep a range of lat, lon, level, time or another axis, ends included",
+        "keep a range (ends included) or some values of lat, lon, level, time or another axis",
         repeated=True,
         chooses=True,
     )
-    months: tuple[int, ...] = _option((), _months, "12,1,2", "keep these months", chooses=True)
-    time_dim: str | None = _option(None, _text, "NAME", "the time dimension", chooses=True)
+    months: tuple[int, ...] = _option((), _months, "12,1,2|DJF", "keep these months", chooses=True)
+    time_dim: str | None = _option(
+        None,
+        _dimension,
+        "NAME",
+        "the time dimension; 0 if a plain matrix has time first",
+        chooses=True,
+    )
     overlap: str | None = _option(
         None,
         _one_of("first", "last"),
@@ -141,6 +180,14 @@ class Options:
         _one_of("apply", "ignore"),
         "apply|ignore",
         "what to do with a valid range that rejects much of the data",
+        chooses=True,
+    )
+    missing_value: tuple[str, ...] = _option(
+        (),
+        _markers,
+        "VALUE|none",
+        "a stored number that means missing though the input does not say so, or none",
+        repeated=True,
         chooses=True,
     )
     max_missing: float = _option(

@@ -118,6 +118,9 @@ def test_grids_whose_cells_have_their_own_places(team, tmp_path, dims, shape):
 def test_names_and_dimensions_without_a_coordinate(tmp_path):
     path = write(tmp_path / "a.nc", basin=("basin", list("abcd")), v=("time basin n", DATA))
     assert_read(alone(path, select=["basin=c", "n=1:3"]), DATA[:, 2, 1:4])
+    assert_read(alone(path, select={"basin": ["d", "a"]}), DATA[:, [0, 3]])
+    with pytest.raises(InputError, match="no point lies there"):
+        alone(path, select="basin=a,x")
 
 
 def test_what_is_left_out_causes_no_error(team, tmp_path):
@@ -172,3 +175,80 @@ def test_mutated_terms_choose_rightly_or_are_refused(tmp_path):
             compared += 1
             assert list(indices[axis]) == expected, term
     assert compared > 300
+
+
+@pytest.mark.parametrize(
+    ("select", "axis", "kept"),
+    [
+        ("level=850,200", 1, [0, 2]),
+        ("level=50000Pa", 1, [1]),
+        ("level=85 kPa, 200mb", 1, [0, 2]),
+        ("level=20000:50000Pa", 1, [1, 2]),
+        ("lon=-60,0,130", 3, [0, 2, 5]),
+        ("time=1999-12-31T00:00,2000-01-01", 0, [0, 2, 3]),
+        ({"level": [850, 200]}, 1, [0, 2]),
+        ({"level": np.array([200.0, 850])}, 1, [0, 2]),
+        ({"level": (850, 200)}, 1, [0, 1, 2]),
+        ({"level": [None, 500]}, 1, [1, 2]),
+        ({"lat": [-60, 30]}, 2, [1, 2, 3]),
+        ({"lat": [-50, 20, 60]}, 2, [0, 1, 3]),
+        ({"time": ["1999-12-31T12", "2000-01-01"]}, 0, [1, 2, 3]),
+    ],
+)
+def test_lists_and_pressures(cube, select, axis, kept):
+    assert_read(alone(cube, select=select), CUBE.take(kept, axis))
+
+
+@pytest.mark.parametrize(
+    ("select", "message"),
+    [
+        ("level=50000", "far outside.*P 200 to 850 hPa"),
+        ("level=850,5000", "5000 lies far outside"),
+        ("lat=500", "far outside"),
+        ("time=1990", "far outside.*1999-12-31"),
+        ("lat=500hPa", "not those of a pressure"),
+        ("level=1:2,3", "expected AXIS"),
+        ({"level": (850, 500, 200)}, "as a list"),
+        ({"level": slice(200, 850, 2)}, "cannot have a step"),
+    ],
+)
+def test_values_that_cannot_be_meant(cube, select, message):
+    with pytest.raises(InputError, match=message):
+        alone(cube, select=select)
+
+
+def test_an_axis_in_pascals_and_part_of_the_circle(tmp_path):
+    path = write(
+        tmp_path / "a.nc",
+        p=("p", [85000.0, 50000, 500], {"units": "Pa"}),
+        x=("x", [0.0, 10, 20, 30, 340, 350], EAST),
+        v=("time p n x", CUBE),
+    )
+    for term, axis, kept in [
+        ("level=500hPa", 1, [1]),
+        ("level=500Pa", 1, [2]),
+        ("level=50000", 1, [1]),
+        ("level=0:60000", 1, [1, 2]),
+        ("level=500:850hPa", 1, [0, 1]),
+        ("lon=-26", 3, [4]),
+        ("n=0,3", 2, [0, 3]),
+    ]:
+        assert_read(alone(path, select=term, weights="none"), CUBE.take(kept, axis))
+    for term, message in [
+        ("level=500", "Give 500hPa or 500Pa"),
+        ("level=200:850", "Give 200:850hPa or 200:850Pa"),
+        ("level=500:", "Give 500hPa: or 500Pa:"),
+        ("lon=180", "far outside"),
+        ("lon=45", "far outside"),
+        ("n=4", "far outside"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            alone(path, select=term)
+
+
+def test_months_by_their_initials():
+    for text, months in {"DJF": (12, 1, 2), "ndjfm": (11, 12, 1, 2, 3), "JJ": (6, 7)}.items():
+        assert Options.of({"months": text}).months == months
+    for text, message in {"J": "could be several", "JAN": "no run", "DJF" * 5: "no run"}.items():
+        with pytest.raises(InputError, match=message):
+            Options.of({"months": text})

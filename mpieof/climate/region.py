@@ -7,7 +7,7 @@ import numpy as np
 
 from mpieof.climate.areas import unit_vectors
 from mpieof.climate.grid import ROUNDING, Array, Grid, is_latitude, is_longitude, is_vertical
-from mpieof.climate.selection import Term, nearest
+from mpieof.climate.selection import Term, is_far_outside, nearest
 
 _ALIASES = {
     **dict.fromkeys(("lat", "latitude"), is_latitude),
@@ -36,6 +36,9 @@ class Region:
         terms = [term for term in terms if axis_named(whole, term.axis)]
         # A single value takes the nearest of what the ranges have left.
         singles = {axis_named(whole, term.axis): term for term in terms if term.high is None}
+        for term in terms:
+            if term.high is None:
+                region._check_values(term)
         for term in terms:
             if term.high is not None:
                 region._narrow(term)
@@ -73,12 +76,35 @@ class Region:
                 )
         return axis
 
+    def _check_values(self, term: Term) -> None:
+        """Refuse a value that no point of the whole axis is near."""
+        name = axis_named(self.whole, term.axis) or ""
+        axis = self._axis(name)
+        if not axis.is_numeric:
+            return
+        if len(axis.dims) > 1 and len(term.choices()) > 1:
+            raise term.error(f"each cell has its own {name}, so give a range or one value.")
+        lat, lon = self.whole.latitude, self.whole.longitude
+        scattered = len(axis.dims) > 1 or bool(lat and lon and lat.dims == lon.dims == axis.dims)
+        for choice in term.choices():
+            value = choice.numbers(axis.attrs.get("units", ""))[0]
+            if name not in self.whole.coords:
+                far = not 0 <= round(value) < axis.values.size
+            elif is_longitude(axis.attrs):
+                far = is_far_outside(_degrees_east_of(value, axis.values), 0, 0, scattered)
+            else:
+                far = is_far_outside(axis.values, value, value, scattered)
+            if far:
+                raise term.error(
+                    f"{choice.low} lies far outside the data, which has {_extent(name, axis)}."
+                )
+
     def _narrow(self, term: Term) -> None:
         name = axis_named(self.whole, term.axis) or ""
         axis = self._inside(name)
         self.axes.append(name)
         circular = is_longitude(axis.attrs) and bool(term.low) and term.high != ""
-        keep = _longitudes_among(term, axis.values) if circular else term.among(axis.values)
+        keep = _longitudes_among(term, axis.values) if circular else term.among(axis)
         if not keep.any():
             raise term.error(f"no point lies there. The data has {_extent(name, axis)}.")
         self._keep(axis.dims, keep)
@@ -90,7 +116,7 @@ class Region:
     def _nearest_place(self, north: Term, east: Term) -> None:
         """Where each cell has its own latitude and longitude, the two choose one cell together."""
         lat, lon = (self._inside(axis_named(self.whole, term.axis) or "") for term in (north, east))
-        if lat.dims == lon.dims:
+        if lat.dims == lon.dims and len(north.choices()) == len(east.choices()) == 1:
             place = unit_vectors(np.array(north.numbers()[0]), np.array(east.numbers()[0]))
             cosines = np.tensordot(place, unit_vectors(lat.values, lon.values), 1)
             if (keep := nearest(1 - cosines)).any():
@@ -140,11 +166,23 @@ def axes_of(grid: Grid) -> list[str]:
     return list(dict.fromkeys([*grid.dims, *grid.links.get("coordinates", "").split()]))
 
 
+def _degrees_east_of(meridian: float, values: np.ndarray) -> np.ndarray:
+    """Longitudes from a meridian, in one piece that is cut where they have their widest gap."""
+    east = (values.astype(np.float64) - meridian % 360) % 360
+    distinct = np.unique(east[np.isfinite(east)])
+    if not len(distinct):
+        return east
+    widest = np.diff(distinct, append=distinct[0] + 360).argmax()
+    east = np.where(east > distinct[widest], east - 360, east)
+    return east - 360 * np.round((np.nanmin(east) + np.nanmax(east)) / 720)
+
+
 def _longitudes_among(term: Term, values: np.ndarray) -> np.ndarray:
+    if term.high is None:
+        offsets = (values.astype(np.float64) - each.numbers()[0] for each in term.choices())
+        return np.any([nearest((offset + 180) % 360 - 180) for offset in offsets], axis=0)
     west, east = term.numbers()
     eastward = values.astype(np.float64) - west
-    if term.high is None:
-        return nearest((eastward + 180) % 360 - 180)
     span, slack = 360 if east - west >= 360 else (east - west) % 360, 180 * ROUNDING
     return (eastward + slack) % 360 <= span + 2 * slack
 

@@ -2,29 +2,44 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from math import isfinite
+from string import ascii_letters
 from typing import NamedTuple
 
 import numpy as np
 
 from mpieof.climate import clock
 from mpieof.climate.calendars import DAY, day_number, month_length
-from mpieof.climate.grid import ROUNDING
+from mpieof.climate.grid import ROUNDING, Array
 from mpieof.climate.timeaxis import COLUMN, TimeAxis
 from mpieof.errors import InputError
 
 # An end is a date with a time of day, whose colons are its own, or any text without a colon.
-_END = r"-?\d+-\d\d?-\d\d?[T ]\d\d?(?::\d\d(?::\d\d(?:\.\d+)?)?)?Z?|[^:]*"
+_MOMENT = r"-?\d+-\d\d?-\d\d?[T ]\d\d?(?::\d\d(?::\d\d(?:\.\d+)?)?)?Z?"
+_END = rf"{_MOMENT}|[^:]*"
+_VALUE = re.compile(rf"{_MOMENT}|[^:]+", re.ASCII)
 _SPAN = re.compile(rf"\s*({_END})\s*(?::\s*({_END}))?\s*", re.ASCII)
 _DATE = re.compile(
     r"(-?\d{1,7})(?:-(\d\d?)(?:-(\d\d?)(?:[T ](\d\d?)(?::(\d\d)(?::(\d\d(?:\.\d+)?))?)?Z?)?)?)?",
     re.ASCII,
 )
 _LONGEST = 1000
+_PASCALS = {
+    **dict.fromkeys(("pa", "pascal"), 1.0),
+    **dict.fromkeys(("hpa", "hectopascal", "mb", "mbar", "millibar"), 1e2),
+    **dict.fromkeys(("kpa", "kilopascal"), 1e3),
+    **dict.fromkeys(("dbar", "decibar"), 1e4),
+    "bar": 1e5,
+}
+_MOST_HECTOPASCALS = 1100  # no pressure of the air is higher
 
 
 class Term(NamedTuple):
-    """`axis=low:high`, where an open end is "", or `axis=low`, where `high` is None."""
+    """`axis=low:high`, where an open end is "", or `axis=low`, where `high` is None.
+
+    In `axis=a,b,c`, `low` holds the whole list.
+    """
 
     text: str
     axis: str
@@ -35,38 +50,92 @@ class Term(NamedTuple):
         """An error about this term."""
         return InputError(f"--select {self.text}: {cause}")
 
-    def numbers(self) -> tuple[float, float]:
-        """The two ends as given, infinite where open. A single value is both."""
-        high = self.low if self.high is None else self.high
-        return self._number(self.low, -np.inf), self._number(high, np.inf)
+    def choices(self) -> list["Term"]:
+        """A term for each value of a list. A range or a single value is its only choice."""
+        if self.high is not None:
+            return [self]
+        return [self._replace(low=value.strip()) for value in self.low.split(",")]
 
-    def _number(self, end: str, default: float) -> float:
-        try:
-            if not end or isfinite(float(end)):
-                return float(end or default)
-        except ValueError:
-            pass
+    def numbers(self, units: object = "") -> tuple[float, float]:
+        """The two ends in an axis's units, infinite where open. A single value is both."""
+        ends = self.low, self.low if self.high is None else self.high
+        (low, low_unit), (high, high_unit) = map(self._quantity, ends, (-np.inf, np.inf))
+        if not (low_unit or high_unit):
+            given = [abs(end) for end in (low, high) if isfinite(end)]
+            if _pascals(units) == 1 and 0 < max(given, default=0) <= _MOST_HECTOPASCALS:
+                span = self.low if self.high is None else f"{self.low}:{self.high}"
+                hpa, pa = (re.sub(r"(?<=[\d.])(?=:?$)", unit, span) for unit in ("hPa", "Pa"))
+                raise self.error(f"the axis is in Pa, but this looks like hPa. Give {hpa} or {pa}.")
+            return low, high
+        if not (scale := _pascals(units)):
+            raise self.error(
+                f'the axis has the units "{units}", not those of a pressure. Give bare numbers.'
+            )
+        # In 200:850hPa the one unit serves both ends.
+        return (
+            low * _pascals(low_unit or high_unit) / scale,
+            high * _pascals(high_unit or low_unit) / scale,
+        )
+
+    def _quantity(self, end: str, default: float) -> tuple[float, str]:
+        """An end's number, and the unit of pressure that follows it, if any."""
+        number = end.rstrip(ascii_letters)
+        unit = end[len(number) :]
+        with suppress(ValueError):
+            if not end or (isfinite(float(number)) and (not unit or _pascals(unit))):
+                return float(number or default), unit
         raise self.error(
-            f"{end} is not a number. Give values in the file's units, as in lat=-30:30."
+            f"{end} is not a number. Give values in the file's units, as in lat=-30:30, or a "
+            "pressure such as 500hPa."
         )
 
-    def among(self, values: np.ndarray) -> np.ndarray:
-        """Which values lie between the ends, or are the nearest to a single value."""
-        if values.dtype.kind not in "fiu":
-            if self.high is not None:
-                raise self.error(f"{self.axis} holds names. Give one of them.")
-            return values == self.low
-        low, high = sorted(self.numbers())
-        if self.high is None:
-            values = values.astype(np.float64)
-            least, most = (end.reduce(values, axis=None) for end in (np.fmin, np.fmax))
-            return nearest(values - np.clip(low, least, most))  # a far value would round all alike
+    def among(self, axis: Array) -> np.ndarray:
+        """Which values of an axis lie between the ends, or are the nearest to a given value."""
+        values = axis.values
+        if not axis.is_numeric:
+            return self._names_among(values)
+        keep = np.zeros(values.shape, bool)
         slack = ROUNDING / 2 if values.dtype.kind == "f" else 0
-        low, high = (
-            end + side * slack * abs(end) if isfinite(end) else end
-            for end, side in ((low, -1), (high, 1))
-        )
-        return (values >= np.float64(low)) & (values <= np.float64(high))
+        values = values.astype(np.float64)
+        for choice in self.choices():
+            low, high = sorted(choice.numbers(axis.attrs.get("units", "")))
+            if self.high is None:
+                keep |= nearest(values - low)
+            else:
+                keep |= (values >= _widened(low, -slack)) & (values <= _widened(high, slack))
+        return keep
+
+    def _names_among(self, names: np.ndarray) -> np.ndarray:
+        if self.high is not None:
+            raise self.error(f"{self.axis} holds names. Give one of them, or a list.")
+        if (keep := names == self.low).any():  # a name may itself hold a comma
+            return keep
+        found = np.array([names == choice.low for choice in self.choices()])
+        return found.any(axis=0) & all(each.any() for each in found)
+
+
+def _pascals(units: object) -> float:
+    """The size of a unit of pressure, or 0 for any other unit."""
+    return _PASCALS.get(str(units).strip().lower().removesuffix("s"), 0)
+
+
+def _widened(end: float, slack: float) -> float:
+    return end + slack * abs(end) if isfinite(end) else end
+
+
+def is_far_outside(values: np.ndarray, low: float, high: float, scattered: bool = False) -> bool:
+    """Whether `low` to `high` lies beyond some values, by more than their step at that end.
+
+    The values of `scattered` cells, which cover a plane, lie closer together than the cells do.
+    """
+    distinct = np.unique(values[np.isfinite(values)]).astype(np.float64)
+    if not len(distinct):
+        return True
+    # A single value has no step, so the allowance is only for a value that the user has rounded.
+    steps = np.diff(distinct) if len(distinct) > 1 else [max(0.5, 0.01 * abs(distinct[0]))]
+    least = np.ptp(distinct) / np.sqrt(values.size) if scattered else 0
+    below, above = distinct[0] - max(steps[0], least), distinct[-1] + max(steps[-1], least)
+    return bool(high < below or low > above)
 
 
 def nearest(offsets: np.ndarray) -> np.ndarray:
@@ -77,13 +146,16 @@ def nearest(offsets: np.ndarray) -> np.ndarray:
 def parse_term(term: str) -> Term:
     """Split a term into its axis and ends."""
     axis, _, span = (part.strip() for part in term.partition("="))
-    match = _SPAN.fullmatch(" ".join(span.split())) if len(term) <= _LONGEST else None
-    if not (axis and span and match):
-        raise InputError(
-            f"--select {term[:_LONGEST]}: expected AXIS=LO:HI or AXIS=VALUE, "
-            "such as lat=20:80, level=500 or time=1979-01:2020."
-        )
-    return Term(term, axis, match[1].strip(), match[2] and match[2].strip())
+    span = " ".join(span.split())
+    if axis and span and len(term) <= _LONGEST:
+        if "," in span and all(map(_VALUE.fullmatch, map(str.strip, span.split(",")))):
+            return Term(term, axis, span, None)
+        if "," not in span and (match := _SPAN.fullmatch(span)):
+            return Term(term, axis, match[1].strip(), match[2] and match[2].strip())
+    raise InputError(
+        f"--select {term[:_LONGEST]}: expected AXIS=LO:HI, AXIS=VALUE or a list of values, "
+        "such as lat=20:80, level=850hPa,500hPa or time=1979-01:2020."
+    )
 
 
 def is_time_term(term: str, time: TimeAxis) -> bool:
@@ -96,10 +168,10 @@ def chosen_steps(time: TimeAxis, terms: Iterable[str], months: Sequence[int]) ->
     """The steps that all of the time terms and `months` allow."""
     keep, asked = np.ones(time.size, bool), []
     for text in terms:
-        keep &= _steps_within(parse_term(text), time)
+        keep &= np.any([_steps_within(each, time) for each in parse_term(text).choices()], axis=0)
         asked.append(f"--select {text}")
     if months:
-        keep &= np.isin(clock.dates_of(*time.dates("--months"))[1], months)
+        keep &= np.isin(clock.dates_of(*time.sure_dates("--months"))[1], months)
         asked.append(f"--months {','.join(map(str, months))}")
     if not keep.any():
         raise InputError(f"{' '.join(asked)} leaves no step. The data is of {time.describe()}.")
@@ -109,9 +181,23 @@ def chosen_steps(time: TimeAxis, terms: Iterable[str], months: Sequence[int]) ->
 def _steps_within(term: Term, time: TimeAxis) -> np.ndarray:
     undated = time.name and not time.calendar and COLUMN not in time.coords
     if undated and not clock.counts_time(time.units):
-        return term.among(time.coords[time.name or ""].values)
-    moments, calendar = time.dates(f"--select {term.text}")
-    moments = moments + clock.SLACK
+        axis = time.coords[time.name or ""]
+        far = term.high is None and is_far_outside(axis.values, *term.numbers())
+        keep = term.among(axis)
+    else:
+        moments, calendar = time.dates(f"--select {term.text}")
+        moments = moments + clock.SLACK
+        start, stop = _start_and_stop(term, calendar)
+        keep, far = (moments >= start) & (moments < stop), False
+        if term.high is None and not keep.any():
+            far = is_far_outside(moments - start, 0, stop - start)
+            keep = nearest(moments - (start + stop) / 2)
+    if far:
+        raise term.error(f"{term.low} lies far outside the data, which is of {time.describe()}.")
+    return keep
+
+
+def _start_and_stop(term: Term, calendar: str) -> tuple[float, float]:
     periods = [
         _period(term, end, calendar) if end else (side, side)
         for end, side in ((term.low, -np.inf), (term.high, np.inf))
@@ -119,11 +205,7 @@ def _steps_within(term: Term, time: TimeAxis) -> np.ndarray:
     ]
     if periods[0][0] >= periods[-1][1]:
         periods.reverse()
-    start, stop = periods[0][0], periods[-1][1]
-    within = (moments >= start) & (moments < stop)
-    if term.high is None and not within.any():
-        return nearest(moments - (start + stop) / 2)
-    return within
+    return periods[0][0], periods[-1][1]
 
 
 def _period(term: Term, text: str, calendar: str) -> tuple[float, float]:
