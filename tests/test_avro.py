@@ -1,3 +1,4 @@
+import os
 import tracemalloc
 import zlib
 from itertools import pairwise
@@ -21,8 +22,8 @@ from avro_files import (
 from numpy.testing import assert_array_equal
 
 from mpieof.errors import InputError
+from mpieof.formats.avro import SortedSource, open_avro, write_avro
 from mpieof.formats.avro import codecs as avro_codecs
-from mpieof.formats.avro import open_avro, write_avro
 from mpieof.formats.avro.labels import Labels, RepeatedLabel
 from mpieof.formats.avro.records import Records
 from mpieof.team import Team
@@ -30,10 +31,8 @@ from mpieof.team import Team
 
 def read(team, *paths, limit=2**20):
     """The records and the labels, in the labels' order."""
-    source = open_avro(team, paths)
-    matrix = collect(team, source, limit)
-    order, axis = source.sort_columns(team)
-    return matrix.T[order], axis.coords["label"].values.tolist()
+    source = SortedSource(team, open_avro(team, paths))
+    return collect(team, source, limit).T, source.labels
 
 
 SCHEMAS = {
@@ -52,6 +51,16 @@ SCHEMAS = {
         between={"type": "map", "values": "P"},
         label="string",
     ),
+    "named types used twice": record_of(
+        before={"type": "record", "name": "P", "fields": [{"name": "x", "type": "long"}]},
+        pair={"type": "record", "name": "Q", "fields": [{"name": n, "type": "P"} for n in "ab"]},
+        label="string",
+        kind={"type": "enum", "name": "K", "namespace": "other", "symbols": ["A", "B"]},
+        kinds=array_of(["null", "other.K"]),
+        values=array_of("float"),
+        chain={"type": "record", "name": "C", "fields": [{"name": "next", "type": ["null", "C"]}]},
+        parent=["null", "Step"],
+    ),
     "top-level union": ["null", record_of(label="string", values=array_of("float"))],
 }
 
@@ -61,7 +70,8 @@ SCHEMAS = {
 def test_any_layout_gives_the_same_matrix(team, tmp_path, layout, limit):
     records = noise(40, 70, dtype=np.float64 if layout in ("double", "mixed items") else np.float32)
     labels = sorted(f"{i}é" + "x" * (i * 7 % 150) for i in range(40))
-    others = {"before": {"x": 300}, "between": {"a": {"x": -1}}}
+    others = {"before": {"x": 300}, "between": {"a": {"x": -1}}, "kind": "B", "kinds": ["A", None]}
+    others |= {"pair": {"a": {"x": 1}, "b": {"x": 2}}, "chain": {"next": {"next": None}}}
     path = team.on_root(
         lambda: write(tmp_path / "a", labels, records, SCHEMAS[layout], others, sync_interval=900)
     )
@@ -80,7 +90,7 @@ def test_short_records_are_not_read_one_by_one(tmp_path, monkeypatch, layout):
     source = open_avro(Team(), [write(tmp_path / "a", labels, records, SCHEMAS[layout])])
     monkeypatch.delattr(Records, "read_one")
     assert_array_equal(collect(Team(), source, 50000).T, records)
-    assert source.sort_columns(Team())[1].coords["label"].values.tolist() == labels
+    assert SortedSource(Team(), source).labels == labels
 
 
 @pytest.mark.parametrize(
@@ -98,6 +108,28 @@ def test_null_items_are_nan(tmp_path, items, shape):
     schema = record_of(label="string", values=array_of(items))
     path = write(tmp_path / "a", names(shape[0]), arrays, schema)
     assert_array_equal(read(Team(), path)[0], records)
+
+
+@pytest.mark.parametrize("codec", CODECS)
+@pytest.mark.parametrize(("layout", "per_block"), [("spark", 1), ("spark", 3), ("array first", 1)])
+def test_long_records_are_sorted_by_label(team, tmp_path, codec, layout, per_block):
+    records, order = noise(5, 8200), [3, 0, 4, 1, 2]
+    labels, how = [names(5)[i] for i in order], {"sync_interval": 32000 * per_block}
+    path = team.on_root(
+        lambda: write(tmp_path / "a", labels, records[order], SCHEMAS[layout], codec=codec, **how)
+    )
+    found, found_labels = read(team, path, limit=70000)
+    assert_array_equal(found, records)
+    assert found_labels == names(5)
+
+
+@pytest.mark.parametrize("codec", ["null", "deflate"])
+def test_the_labels_of_long_records_cost_little_reading(tmp_path, monkeypatch, codec):
+    path = write(tmp_path / "a", names(4), noise(4, 50000), codec=codec)
+    stored, counts, pread = open_avro(Team(), [path]), [], os.pread
+    monkeypatch.setattr(os, "pread", lambda *given: counts.append(given[1]) or pread(*given))
+    assert SortedSource(Team(), stored).labels == names(4)
+    assert 0 < sum(counts) < path.stat().st_size / 20
 
 
 def test_arrays_split_into_blocks(team, tmp_path):

@@ -6,6 +6,7 @@ import pytest
 from avro_files import collect, noise
 from numpy.testing import assert_array_equal
 
+import mpieof
 from mpieof.errors import InputError
 from mpieof.formats.parquet import layout as parquet_layout
 from mpieof.formats.parquet import open_parquet
@@ -119,3 +120,34 @@ def test_bad_rows_are_named(team, tmp_path, keys, last, words):
     path = team.on_root(lambda: write_spark(tmp_path / "a", keys, [[1, 2], [3, 4], last]))
     with pytest.raises(InputError, match=words):
         collect(team, open_parquet(team, [path]))
+
+
+def spark_vectors(path, vectors):
+    fields = {"type": pa.int8(), "size": pa.int32(), "indices": pa.list_(pa.int32())}
+    kind = pa.struct(fields | {"values": pa.list_(pa.float64())})
+    table = pa.table({"id": range(len(vectors)), "features": pa.array(vectors, kind)})
+    pq.write_table(table, path, row_group_size=4)
+    return path
+
+
+def test_sparks_vectors_dense_and_sparse(team, tmp_path):
+    matrix = noise(14, 6, dtype=np.float64).clip(0)
+    vectors = [
+        (1, None, None, row) if i % 3 and i < 8 else (0, 6, np.flatnonzero(row), row[row > 0])
+        for i, row in enumerate(matrix)
+    ]
+    path = team.on_root(lambda: spark_vectors(tmp_path / "a", vectors))
+    assert_array_equal(collect(team, open_parquet(team, [path])), matrix)
+    for bad, words in ((0, 6, [6], [1.0]), "do not fit"), (None, "row 14 has 0 values"):
+        team.on_root(lambda bad=bad: spark_vectors(path, [*vectors, bad]))
+        with pytest.raises(InputError, match=words):
+            collect(team, open_parquet(team, [path]))
+
+
+def test_rows_that_are_steps(team, tmp_path):
+    steps, order = noise(14, 6, dtype=np.float64), np.random.default_rng(0).permutation(14)
+    table = pa.table({"step": order, "values": steps[order].tolist()})
+    team.on_root(lambda: pq.write_table(table, tmp_path / "a", row_group_size=3))
+    result = mpieof.pca(tmp_path / "a", 3, time_dim=0, anomaly="none")
+    u, s, _ = np.linalg.svd(steps, full_matrices=False)
+    np.testing.assert_allclose(np.abs(result.pcs), np.abs(u * s)[:, :3], atol=1e-6)

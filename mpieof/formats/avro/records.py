@@ -1,5 +1,6 @@
 """Avro records as NumPy arrays, without a Python object for any value."""
 
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -15,7 +16,7 @@ from mpieof.formats.binary import Damage, HotLoop, Stream, windows, zigzag
 from mpieof.sizes import KIB, MIB, counted
 
 _WINDOW_BYTES = MIB  # short records are decoded this many bytes at a time, within the cache
-_SHORT_RECORD_BYTES = 32 * KIB
+SHORT_RECORD_BYTES = 32 * KIB
 _RECORDS_BETWEEN_TRIES = 1000  # after `read_regular` has met an irregular one
 _ITEMS_AT_ONCE = 2**17
 
@@ -91,13 +92,25 @@ class Records:
         self._labels += f"{self._label}\n".encode()
         self._label = None
 
+    def read_label(self) -> None:
+        """Read the next record only as far as its label. Nothing after it can then be read."""
+        for role, choice in self._shape.fields:
+            if role == "label":
+                self._read_label(choice)
+                self._labels += f"{self._label}\n".encode()
+                return
+            if role == "other":
+                self._decoded(choice.schema)
+            elif self._has(choice):
+                deque(self._runs(), maxlen=0)
+
     def _has(self, choice: Choice) -> bool:
         return not choice.tag or self._stream.read(1) == choice.tag
 
     def _decoded(self, schema: Any) -> Any:
         try:
             return fastavro.schemaless_reader(self._stream, schema)  # type: ignore[arg-type]
-        except (ValueError, LookupError, ArithmeticError, EOFError) as error:
+        except (ValueError, LookupError, ArithmeticError, EOFError, RecursionError) as error:
             raise Damage(f"a field does not match the schema ({error})") from error
 
     def _read_label(self, choice: Choice) -> None:
@@ -152,7 +165,7 @@ class Records:
         """
         fields, size = self._shape.fields, out.shape[1] * self._item.itemsize
         self._pause -= 1
-        if self._pause > 0 or size > _SHORT_RECORD_BYTES:
+        if self._pause > 0 or size > SHORT_RECORD_BYTES:
             return 0
         if len(fields) != 2 or self._shape.item_tag is None:
             return 0

@@ -54,22 +54,25 @@ def _item_kinds(array: Any) -> set[str]:
     return {_kind(branch) for branch in _branches(array["items"])} - {"null"}
 
 
-def _field(schema: Any) -> Field:
+def _field(schema: Any, named: dict[str, Any]) -> Field:
     if label := _choose(schema, "string"):
         return Field("label", label)
     if (array := _choose(schema, "array")) and set() < _item_kinds(array.schema) <= _NUMBERS:
         return Field("array", array)
-    return Field("other", Choice(schema, b""))
+    # As a record of its own, a field can be read alone and still refer to the `named` types.
+    alone = {"type": "record", "name": "_SkippedField", "fields": [{"name": "x", "type": schema}]}
+    return Field("other", Choice(fastavro.parse_schema(alone, dict(named)), b""))
 
 
 def shape_of(text: bytes, name: object) -> Shape:
     """The shape of the schema in a file's header."""
+    named: dict[str, Any] = {}
     try:
-        top = _choose(fastavro.parse_schema(json.loads(text), expand=True), "record")
+        top = _choose(fastavro.parse_schema(json.loads(text), named), "record")
+        declared = top.schema["fields"] if top else []
+        fields = [_field(field["type"], named) for field in declared]
     except Exception as error:  # fastavro raises whatever a malformed schema leads to
         raise InputError(f"{name}: its Avro schema is damaged ({error!r}). Restore it.") from error
-    declared = top.schema["fields"] if top else []
-    fields = [_field(field["type"]) for field in declared]
     arrays = [field.choice.schema for field in fields if field.role == "array"]
     if not top or len(arrays) != 1 or sum(field.role == "label" for field in fields) != 1:
         found = ", ".join(

@@ -1,26 +1,30 @@
 """Avro files as a Source: each rank decodes its blocks into pieces of A."""
 
 from bisect import bisect_right
+from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
 
 from mpieof.climate.grid import Grid
-from mpieof.climate.timeaxis import TimeAxis
 from mpieof.errors import InputError
-from mpieof.formats.avro.container import Span, share_blocks
+from mpieof.formats.avro.container import Header, Span, share_blocks
 from mpieof.formats.avro.labels import Labels, RepeatedLabel
-from mpieof.formats.avro.records import Records
+from mpieof.formats.avro.records import SHORT_RECORD_BYTES, Records
 from mpieof.formats.parts import sized_files
-from mpieof.pieces import Piece
-from mpieof.source import Source
+from mpieof.pieces import Piece, as_index
+from mpieof.sizes import KIB
+from mpieof.source import CACHED_PIECE_BYTES, Source
 from mpieof.team import Team
+
+_HEAD_BYTES = 4 * KIB  # of a block, which usually hold its first label
 
 
 class AvroSource(Source):
-    """Its pieces number the columns as they are stored. Their labels are known after reading."""
+    """Its pieces number the columns as they are stored. Reading gives their labels."""
 
     name = "values"
 
@@ -99,7 +103,7 @@ class AvroSource(Source):
         return f"{path}, record {record}, item {point}"
 
     def sort_labels(self, team: Team) -> tuple[np.ndarray, Iterator[bytes]]:
-        """Once the pieces are read: the columns in order, and on rank 0 their labels as lines."""
+        """Once the labels are read: the columns in order, and on rank 0 their labels as lines."""
         texts, self._labels = team.gather(self._labels), bytearray()
         labels = Labels(texts)
 
@@ -117,11 +121,58 @@ class AvroSource(Source):
         order = team.on_root(sort)
         return order, labels.lines(order) if team.is_root else iter(())
 
-    def sort_columns(self, team: Team) -> tuple[np.ndarray, TimeAxis]:
-        """As `Input.sort_columns`."""
-        order, lines = self.sort_labels(team)
-        labels = team.broadcast(b"".join(lines)).decode().splitlines()
-        return order, TimeAxis.plain(self.steps, labels)
+    def read_labels(self, team: Team) -> None:
+        """Read this rank's labels, and as few of its values as the records' layout allows."""
+        if self.grid.size * self.dtype.itemsize <= SHORT_RECORD_BYTES:
+            deque(self.pieces(team, CACHED_PIECE_BYTES), maxlen=0)
+            return
+        self._labels = bytearray()
+        for span in self._spans:
+            for count, start, size in span.blocks[span.blocks[:, 0] > 0].tolist():
+                self._labels += _labels_of_block(span.header, count, start, size)
+
+
+class SortedSource(Source):
+    """An AvroSource with its columns in the order of their labels."""
+
+    def __init__(self, team: Team, stored: AvroSource) -> None:
+        self.name, self.attrs = stored.name, stored.attrs
+        self.grid, self.dtype, self.steps = stored.grid, stored.dtype, stored.steps
+        with team.agreed():
+            stored.read_labels(team)
+        self._stored = stored
+        self._order, lines = stored.sort_labels(team)
+        self.labels = team.broadcast(b"".join(lines)).decode().splitlines()
+
+    def pieces(self, team: Team, limit: int) -> Iterator[Piece]:
+        places = np.argsort(self._order)
+        for rows, records, values in self._stored.pieces(team, limit):
+            columns = places[as_index(records)]
+            run = as_index(columns)
+            yield Piece(
+                rows, range(run.start, run.stop) if isinstance(run, slice) else columns, values
+            )
+
+    def origin(self, point: int, column: int) -> str:
+        return self._stored.origin(point, int(self._order[column]))
+
+
+def _labels_of_block(header: Header, count: int, start: int, size: int) -> bytearray:
+    """The labels of a block of long records, which is read no further than the last label."""
+
+    def within(size: int) -> bytearray:
+        labels = bytearray()
+        records = Records(Span(header, np.array([[count, start, size]])), labels)
+        with records.blamed():
+            for _ in range(count - 1):
+                deque(records.read_one(), maxlen=0)
+            records.read_label()
+        return labels
+
+    if count == 1 and size > _HEAD_BYTES:
+        with suppress(InputError):  # the label follows the values, or the codec needs more
+            return within(_HEAD_BYTES)
+    return within(size)
 
 
 def _first_record(spans: list[Span]) -> tuple[int, str]:
@@ -138,13 +189,15 @@ def _decode(span: Span) -> None:
     records = Records(span, bytearray())
     with records.whole():
         for _ in range(span.count):
-            for _ in records.read_one():
-                pass
+            deque(records.read_one(), maxlen=0)
 
 
 def _check_densest_block(spans: list[Span], length: int) -> None:
-    """Memory is reserved on the word of the blocks' counts, so prove the least credible one."""
-    densest, density = None, 16.0  # values to a stored byte, below which a lie does no harm
+    """Decode the block that claims the most values for its size, if that is suspiciously many.
+
+    Memory is reserved from the blocks' counts of records, so a damaged count must be found first.
+    """
+    densest, density = None, 16.0  # values to a stored byte; a false count below this is harmless
     for span in spans:
         claims = (span.blocks[:, 0] - 1.0) * length / (span.blocks[:, 2] + 1)
         if claims[i := claims.argmax()] > density:

@@ -18,6 +18,8 @@ from mpieof.sizes import MIB, counted
 from mpieof.source import Source, held_as
 from mpieof.team import Team
 
+_DENSE = 1  # the `type` of a Spark vector that lists all of its values
+
 
 class _Group(NamedTuple):
     """A row group, which is the unit of sharing."""
@@ -45,13 +47,59 @@ def _holds_numbers(kind: Any) -> bool:
     )
 
 
+def _is_spark_vector(kind: Any) -> bool:
+    """Whether a type is how Spark's MLlib stores a vector, dense or sparse."""
+    names = [field.name for field in kind] if pa.types.is_struct(kind) else []
+    return names == ["type", "size", "indices", "values"] and _holds_numbers(kind["values"].type)
+
+
+def _numbers_in(kind: Any) -> Any:
+    """The type of the numbers in a column of arrays or vectors; None for any other column."""
+    if _is_spark_vector(kind):
+        return kind["values"].type.value_type
+    return kind.value_type if _holds_numbers(kind) else None
+
+
+def _lengths(arrays: Any) -> np.ndarray:
+    """The length of each array or vector, which is 0 for a null."""
+    if not _is_spark_vector(arrays.type):
+        return pc.list_value_length(arrays).fill_null(0).to_numpy()
+    kinds, sizes, _, values = arrays.flatten()
+    is_sparse = kinds.fill_null(_DENSE).to_numpy() != _DENSE
+    return np.where(is_sparse, sizes.fill_null(0).to_numpy().clip(0), _lengths(values))
+
+
+def _as_rows(path: Path, arrays: Any, length: int, dtype: np.dtype) -> np.ndarray:
+    """Arrays or vectors of one length, as the rows of a matrix."""
+
+    def flat(lists: Any, dtype: np.dtype) -> np.ndarray:
+        items = lists.flatten().cast(pa.from_numpy_dtype(dtype), safe=False)
+        return items.to_numpy(zero_copy_only=False)
+
+    if not _is_spark_vector(arrays.type):
+        return flat(arrays, dtype).reshape(-1, length)
+    kinds, _, indices, values = arrays.flatten()
+    is_sparse = kinds.fill_null(_DENSE).to_numpy() != _DENSE
+    if not is_sparse.any():
+        return flat(values, dtype).reshape(-1, length)
+    matrix = np.zeros((len(arrays), length), dtype)
+    matrix[~is_sparse] = flat(values.filter(~is_sparse), dtype).reshape(-1, length)
+    indices, values = indices.filter(is_sparse), values.filter(is_sparse)
+    columns = flat(indices, np.dtype(np.int64))
+    fits = ((columns >= 0) & (columns < length)).all()
+    if not fits or (_lengths(indices) != _lengths(values)).any():
+        raise InputError(f"{path}: a sparse vector's indices do not fit its values and its size.")
+    matrix[np.flatnonzero(is_sparse).repeat(_lengths(values)), columns] = flat(values, dtype)
+    return matrix
+
+
 def _groups_of(path: Path) -> list[_Group]:
     with _opened(path) as file:
         schema, metadata = file.schema_arrow, file.metadata
         keys = [field.name for field in schema if pa.types.is_integer(field.type)]
         keys = [name for name in keys if not name.startswith("__index_level_")] or keys  # pandas
         keys = ["rowidx"] if "rowidx" in keys else keys
-        arrays = [field.name for field in schema if _holds_numbers(field.type)]
+        arrays = [field.name for field in schema if _numbers_in(field.type) is not None]
         arrays = ["values"] if "values" in arrays else arrays
         if len(keys) != 1 or len(arrays) != 1 or len(set(schema.names)) < len(schema):
             found = ", ".join(f"{field.name} ({field.type})" for field in schema)
@@ -59,7 +107,7 @@ def _groups_of(path: Path) -> list[_Group]:
                 f"{path} must have one column of integers (the row index) and one of arrays of "
                 f"numbers, but has {found}. Among several, name them rowidx and values."
             )
-        dtype = held_as(schema.field(arrays[0]).type.value_type.to_pandas_dtype())
+        dtype = held_as(_numbers_in(schema.field(arrays[0]).type).to_pandas_dtype())
         sizes = [metadata.row_group(i).num_rows for i in range(metadata.num_row_groups)]
     return [_Group(path, i, n, keys[0], arrays[0], dtype) for i, n in enumerate(sizes) if n > 0]
 
@@ -135,15 +183,14 @@ class ArrowSource(Source):
         size, done = max(1, limit // (4 * self.steps * self.dtype.itemsize)), 0
         for path, arrays in _columns(self._groups, "arrays", size):
             keys, done = self._keys[done : done + len(arrays)], done + len(arrays)
-            lengths = pc.list_value_length(arrays).fill_null(0).to_numpy()
+            lengths = _lengths(arrays)
             if (wrong := lengths != self.steps).any():
                 i = wrong.argmax()
                 raise InputError(
                     f"{path}: row {keys[i]} has {counted(lengths[i], 'value')}, but {self._model} "
                     f"has {self.steps:,}. All arrays must have the same length."
                 )
-            items = arrays.flatten().cast(pa.from_numpy_dtype(self.dtype), safe=False)
-            values = items.to_numpy(zero_copy_only=False).reshape(len(keys), self.steps)
+            values = _as_rows(path, arrays, self.steps, self.dtype)
             rows = keys if self._index is None else np.searchsorted(self._index, keys)
             if (np.diff(rows) < 0).any():
                 order = np.argsort(rows)
@@ -158,7 +205,7 @@ class ArrowSource(Source):
 def _first_row(group: _Group) -> tuple[int, str]:
     """The length of a group's first row, and how to name it."""
     (_, key), (_, array) = (next(_columns([group], role, 1)) for role in ("keys", "arrays"))
-    if not (length := len(array.flatten())):
+    if not (length := int(_lengths(array)[0])):
         raise InputError(
             f"{group.path}: row {key[0]} has no values. Leave it out, or fill its array with NaN."
         )
