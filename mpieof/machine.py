@@ -2,6 +2,7 @@
 
 import os
 import resource
+import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -12,6 +13,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+# What `ulimit -v` counts of a thread: its stack, heap and BLAS buffer, mostly untouched.
+THREAD_ADDRESSES = 112 * 2**20
 
 # Where each cgroup version is mounted, by its controller's name, and what it calls the limit.
 _CGROUPS = {
@@ -56,6 +60,13 @@ def threaded_map(function: Callable[[Any], T], items: Sequence[Any], threads: in
             yield running.popleft().result()
     finally:
         wait(running)
+
+
+def affordable_threads() -> int:
+    """How many threads take a quarter of the addresses that `ulimit -v` allows."""
+    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
+    unlimited = limit == resource.RLIM_INFINITY
+    return sys.maxsize if unlimited else max(1, limit // (4 * THREAD_ADDRESSES))
 
 
 def free_addresses() -> float:

@@ -25,9 +25,10 @@ from mpieof.team import Team
 PROGRAM_BYTES = 230 * MIB
 # Working arrays may exceed a small `--memory` by this much before a job is refused.
 GRACE_BYTES = 170 * MIB
-# Addresses that `ulimit -v` counts although few are touched: those of the libraries that are
-# loaded late, and each thread's stack, heap and BLAS buffer.
-LIBRARY_ADDRESSES, THREAD_ADDRESSES = 448 * MIB, 112 * MIB
+# Streaming through less than this crawls, so it is given even where it comes out of the grace.
+LEAST_ROOM = 32 * MIB
+# What `ulimit -v` counts of the libraries that are loaded late and of the reading, grace included.
+LIBRARY_ADDRESSES = 640 * MIB
 # What a run takes of the memory that is available to it.
 SAFE_FRACTION = 0.95
 MAX_RANKS = 2**22
@@ -64,7 +65,7 @@ class Resources(NamedTuple):
     @property
     def memory(self) -> int:
         """What every rank can have at once."""
-        return max(MIB, int(min(self.share, self.cap)))
+        return int(min(self.share, max(self.cap, LEAST_ROOM)))
 
     def left_after(self, need: Need) -> int:
         """The bytes that each rank has left, which may be negative."""
@@ -139,7 +140,7 @@ def reading_bytes(data: Input) -> int:
 
 def address_room(threads: int) -> float:
     """The bytes that `ulimit -v` leaves this process for its arrays."""
-    return machine.free_addresses() - LIBRARY_ADDRESSES - threads * THREAD_ADDRESSES
+    return machine.free_addresses() - LIBRARY_ADDRESSES - threads * machine.THREAD_ADDRESSES
 
 
 def default_memory(team: Team) -> int:
@@ -187,7 +188,7 @@ def room_for_rows(
     if not work.can_run(job):
         raise InputError(f"{about}. {shortage(work, job)}")
     left = job.left_after(work.need(job, streamed=not work.fits(job)))
-    room = max(left, min(job.memory // 4, 32 * MIB))
+    room = max(left, int(min(job.share // 4, LEAST_ROOM)))
     if (spilled := nbytes / team.size - room) > 0:
         scratch = Path(plans[0].scratch or tempfile.gettempdir())
         with team.agreed(), blaming(f"--scratch {scratch}"):

@@ -112,9 +112,9 @@ def test_the_planned_peak_bounds_the_measured_one(wide, threads):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
 def test_a_limit_on_addresses_is_kept_or_refused(wide):
-    assert measured_peak(wide, "-k 2 --method randomized", addresses=800 * MIB) < 800 * MIB
+    assert measured_peak(wide, "-k 2 --method randomized", addresses=1000 * MIB) < 1000 * MIB
     with pytest.raises(AssertionError, match=r"mpieof: error: .*`ulimit -v` leaves"):
-        measured_peak(wide, "-k 100 --method randomized", addresses=800 * MIB)
+        measured_peak(wide, "-k 100 --method randomized", addresses=1000 * MIB)
 
 
 @pytest.mark.parametrize("method", ["exact", "randomized", "auto"])

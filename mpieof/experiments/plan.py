@@ -15,7 +15,7 @@ from mpieof.formats.inputs import open_input
 from mpieof.machine import usable_cores
 from mpieof.memory import PROGRAM_BYTES, Resources
 from mpieof.options import Options
-from mpieof.sizes import counted, format_size
+from mpieof.sizes import MIB, counted, format_size
 from mpieof.source import held_as
 from mpieof.team import Team
 
@@ -61,7 +61,7 @@ def plan(workload: Workload, platform: Platform, ranks: int | None, words: list[
     def resources(count: int) -> Resources:
         on_node = min(count, per_node)
         threads = max(1, min(Team().threads, cores // on_node)) if local else THREADS
-        share = min(stated, node_bytes // on_node - PROGRAM_BYTES)
+        share = min(stated, max(MIB, node_bytes // on_node - PROGRAM_BYTES))
         cap = min(stated, memory.address_room(threads) if local else inf)
         return Resources(count, on_node, threads, share, cap)
 
