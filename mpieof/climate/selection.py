@@ -110,8 +110,8 @@ class Term(NamedTuple):
             raise self.error(f"{self.axis} holds names. Give one of them, or a list.")
         if (keep := names == self.low).any():  # a name may itself hold a comma
             return keep
-        found = np.array([names == choice.low for choice in self.choices()])
-        return found.any(axis=0) & all(each.any() for each in found)
+        wanted = [choice.low for choice in self.choices()]
+        return np.isin(names, wanted) & np.isin(wanted, names).all()
 
 
 def _pascals(units: object) -> float:

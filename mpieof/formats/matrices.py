@@ -1,6 +1,7 @@
 """Plain matrices as Inputs. They have rows and columns, and no axes to select from."""
 
 from collections.abc import Iterator
+from hashlib import sha1
 from pathlib import Path
 from typing import Any
 
@@ -56,7 +57,7 @@ def open_array(team: Team, block: Any, options: Options, name: str = "the array"
 
 
 def open_table(team: Team, table: Any, options: Options) -> Input:
-    """This rank's points as a pandas table. Time runs along the labels that are dates."""
+    """A pandas table of this rank's points. If it has dates, it may instead hold all points."""
     from mpieof.formats.tables import time_of, values_of
 
     name = "the table"
@@ -64,11 +65,16 @@ def open_table(team: Team, table: Any, options: Options) -> Input:
         values, down = values_of(table), time_of(table.index)
         time_first = _has_time_first(name, options, default=down is not None)
         time = down if time_first else time_of(table.columns)
-    mine = time and (time_first, time.coords["time"].values.tobytes())
-    if team.sum(int(mine != team.broadcast(mine))):
+    if not _same_on_all(team, time and (time_first, time.coords["time"].values.tobytes())):
         raise InputError("the ranks' tables have different dates. Give each rank all the steps.")
     if time is None:
         return open_array(team, values, options, name)
+    if team.size > 1 and _same_on_all(
+        team, sha1(values.ravel("K"), usedforsecurity=False).digest()
+    ):
+        # Every rank has read the whole table, as it would an xarray object.
+        mine = team.share(values.shape[time_first])
+        values = values[:, mine.start : mine.stop] if time_first else values[mine.start : mine.stop]
     for term in options.select:
         if not is_time_term(term, time):
             raise InputError(f"--select {term}: a table has no axis but time.")
@@ -79,6 +85,10 @@ def open_table(team: Team, table: Any, options: Options) -> Input:
     notes = ("Months", ", ".join(map(str, options.months))), ("Steps", joined.note)
     opened.notes += [note for note in notes if note[1]]
     return opened
+
+
+def _same_on_all(team: Team, value: Any) -> bool:
+    return not team.sum(int(value != team.broadcast(value)))
 
 
 def _has_time_first(name: str, options: Options, default: bool = False) -> bool:

@@ -108,6 +108,7 @@ def _source_path(virtual: Path, name: str) -> Path | None:
     given = Path(name.replace("%%", "%"))
     relative = Path(given.name) if given.is_absolute() else given
     prefixes = os.environ.get("HDF5_VDS_PREFIX", "").replace("${ORIGIN}", str(virtual.parent))
-    folders = [*filter(None, prefixes.split(":")), virtual.parent, ".", virtual.resolve().parent]
-    places = [given] * given.is_absolute() + [Path(folder, relative) for folder in folders]
+    folders = [Path(prefix) for prefix in prefixes.split(":") if prefix]
+    folders += [virtual.parent, Path(), virtual.resolve().parent]
+    places = [given] * given.is_absolute() + [folder / relative for folder in folders]
     return next((place for place in places if place.is_file()), None)
