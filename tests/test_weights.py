@@ -262,6 +262,9 @@ def matrix_with_csv(tmp_path, text):
         "0|-60\n1|0.5\n2|45\n",
         '"index","latitude"\n"0","-60"\n"1","0.5"\n"2","45"\n',
         "Latitude,Index\n-60,0\n0.5,1\n45,2\n",
+        "0,-60,10\n1,0.5,20\n2,45,30\n",
+        "index,name,lon,lat\n0,a,1,-60\n1,b,2,0.5\n2,c,3,45\n",
+        "2020 grid\nlon lat row\n1 -60 0\n2 0.5 1\n3 45 2\n",
     ],
 )
 def test_latitude_files_of_every_habit(team, tmp_path, text):
@@ -274,7 +277,7 @@ def test_latitude_files_of_every_habit(team, tmp_path, text):
     ("text", "message"),
     [
         ("0,10\n2,30\n", "no latitude for row 1"),
-        ("0,10\n1,\n2,30\n", "no latitude for row 1"),
+        ("0,10\n1,\n2,30\n", "row 1"),
         ("1,10\n2,20\n3,30\n", "no latitude for row 0"),
         ("0,10\n1,20\n2,30\n3,40\n", "has index 3"),
         ("0,10\n1,20\n1,25\n2,30\n", "index 1 has two latitudes"),

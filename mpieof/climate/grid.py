@@ -8,18 +8,19 @@ from typing import Any
 
 import numpy as np
 
+from mpieof.climate.scales import in_base_units
+
 ROUNDING = 2.0**-22  # of a coordinate that was once float32, relative to its size
-_PRESSURE = ("pa", "hpa", "kpa", "pascal", "mb", "mbar", "millibar", "bar", "dbar", "decibar")
 
 
 def is_latitude(attrs: Mapping[str, Any]) -> bool:
     """Whether CF's attributes make a variable a true latitude."""
-    return _is_angle(attrs, "latitude", "n(orth)?")
+    return _is_angle(attrs, "latitude", "(n(orth)?|s(outh)?)")
 
 
 def is_longitude(attrs: Mapping[str, Any]) -> bool:
     """Whether CF's attributes make a variable a true longitude."""
-    return _is_angle(attrs, "longitude", "e(ast)?")
+    return _is_angle(attrs, "longitude", "(e(ast)?|w(est)?)")
 
 
 def _is_angle(attrs: Mapping[str, Any], name: str, direction: str) -> bool:
@@ -31,7 +32,7 @@ def _is_angle(attrs: Mapping[str, Any], name: str, direction: str) -> bool:
 def is_vertical(attrs: Mapping[str, Any]) -> bool:
     """Whether CF's attributes make a coordinate the vertical one."""
     axis, positive, units = (str(attrs.get(key)).lower() for key in ("axis", "positive", "units"))
-    return axis == "z" or positive in ("up", "down") or units.removesuffix("s") in _PRESSURE
+    return axis == "z" or positive in ("up", "down") or in_base_units(units)[1] == "Pa"
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """The CSV file of `--latitudes`."""
 
-import io
 import re
 from pathlib import Path
 
@@ -8,28 +7,40 @@ import numpy as np
 
 from mpieof.errors import InputError, blaming
 
-_NUMBER = r"[-+]?[\d.][-+\d.,eE]*"
-# The first line of two numbers. Whatever stands above it is a title or a header.
-_FIRST_ROW = re.compile(rf'^[ \t]*"?({_NUMBER}?)"?( *[,;\t|]| +) *"?({_NUMBER})"?[ \t,;]*$', re.M)
+_NUMBER = r'"?[-+]?[\d.][-+\d.eE]*"?'
+# The table starts at the first line with two numbers, of which one comes first.
+_FIRST_ROW = re.compile(rf"^ *{_NUMBER} *(?:([,;\t|]).*?| )(?<![\w.]){_NUMBER}(?![\w.])", re.M)
+
+
+def _table(text: str) -> np.ndarray:
+    """The indices and the latitudes."""
+    if not (first := _FIRST_ROW.search(text)):
+        raise ValueError("expected UTF-8 text with lines of index,latitude, such as 0,-89.5.")
+    header, rows = text[: first.start()].rstrip().rpartition("\n")[2], text[first.start() :]
+    separator = first[1]
+    if separator != ",":
+        rows = rows.replace(",", ".")  # where commas do not part the fields, they are decimal
+    lines, columns = filter(str.strip, rows.split("\n")), _columns(header.split(separator))
+    return np.loadtxt(lines, delimiter=separator, quotechar='"', usecols=columns, ndmin=2).T
+
+
+def _columns(names: list[str]) -> tuple[int, int]:
+    """Where a header puts the index and the latitude. Without one, they come first."""
+
+    def place(pattern: str) -> int | None:
+        found = (i for i, name in enumerate(names) if re.fullmatch(pattern, name, re.I))
+        return next(found, None)
+
+    index, latitude = place(r"\W*(index|idx|row)\W*"), place(r"\W*lat(itude)?s?([\W_].*)?")
+    if index is not None and latitude is not None:
+        return index, latitude
+    return 0, latitude or 1
 
 
 def read_latitudes(path: Path, index: np.ndarray | range) -> np.ndarray:
     """The latitude of each of the rows that have this `index`."""
     with blaming(f"--latitudes {path}", ValueError):
-        text = path.read_text("utf-8-sig", errors="replace")
-        if not (first := _FIRST_ROW.search(text)):
-            raise ValueError("expected UTF-8 text with lines of index,latitude, such as 0,-89.5.")
-        header, rows = text[: first.start()].strip().rpartition("\n")[2], text[first.start() :]
-        separator = first[2].strip(" ") or None
-        if separator != ",":
-            rows = rows.replace(",", ".")  # where semicolons part the fields, commas are decimal
-        rows = re.sub(r"(?m)[ \t,;]+$", "", rows)  # what a spreadsheet's empty cells leave
-        rows = re.sub(r"(?m)^ *\d+$", "", rows)  # an index alone: its row is named below
-        table = np.loadtxt(io.StringIO(rows), delimiter=separator, quotechar='"', ndmin=2)
-        if table.shape[1] != 2:
-            raise ValueError(f"expected two columns, index and latitude, not {table.shape[1]}.")
-        swapped = re.match(r'\W*lat[a-z_]*"?\s*[,;\t|]\W*(index|row)', header, re.I)
-        numbers, degrees = table.T[::-1] if swapped else table.T
+        numbers, degrees = _table(path.read_text("utf-8-sig", errors="replace"))
         order = np.argsort(numbers, kind="stable")
         numbers, degrees = numbers[order], degrees[order]
         for wrong, cause in (

@@ -6,6 +6,7 @@ from math import prod
 import numpy as np
 
 from mpieof.climate.grid import Array, Grid
+from mpieof.climate.sphere import unit_vectors
 
 VERTICAL = ("up", "down")
 PIXELS = 700  # along a picture's longer side
@@ -137,11 +138,6 @@ def _in_one_piece(lon: np.ndarray) -> np.ndarray:
     return (lon - west) % 360 + west
 
 
-def _on_sphere(lat: np.ndarray, lon: np.ndarray) -> np.ndarray:
-    lat, lon = np.broadcast_arrays(np.radians(lat), np.radians(lon))
-    return np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], axis=-1)
-
-
 def _resampled(points: np.ndarray, lat: np.ndarray, lon: np.ndarray) -> Sheet:
     """Each pixel takes the nearest point, unless it lies beyond that point's cell.
 
@@ -152,7 +148,7 @@ def _resampled(points: np.ndarray, lat: np.ndarray, lon: np.ndarray) -> Sheet:
     known = np.isfinite(lat + lon) & (np.abs(lat) <= 90)
     if known.sum() <= MOST_DOTS:
         return Sheet(points[known], Axis(lon[known], "", "lon"), Axis(lat[known], "", "lat"))
-    places = _on_sphere(lat, lon)
+    places = np.moveaxis(unit_vectors(lat, lon), 0, -1)
     tree = KDTree(places[known], balanced_tree=False, compact_nodes=False)
     if points.ndim == 2 and min(points.shape) > 1:
         sides = np.linalg.norm(np.gradient(places, axis=(0, 1)), axis=(0, -1))
@@ -164,7 +160,7 @@ def _resampled(points: np.ndarray, lat: np.ndarray, lon: np.ndarray) -> Sheet:
     west, south = lon[known].min() - margin, max(-90, lat[known].min() - margin)
     east, north = min(west + 360, lon[known].max() + margin), min(90, lat[known].max() + margin)
     x, y = np.linspace(west, east, PIXELS), np.linspace(south, north, PIXELS // 2)
-    pixels = _on_sphere(y[:, None], x)
+    pixels = np.moveaxis(unit_vectors(y[:, None], x), 0, -1)
     distance, nearest = tree.query(pixels, distance_upper_bound=reach.max(), workers=-1)
     nearest = np.minimum(nearest, len(reach) - 1)
     raster = np.where(distance <= reach[nearest], points[known][nearest], -1)

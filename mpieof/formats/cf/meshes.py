@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from mpieof.climate.areas import polygon_areas, unit_vectors
 from mpieof.climate.grid import Array, Grid
+from mpieof.climate.sphere import polygon_areas, unit_vectors
 from mpieof.errors import InputError
 from mpieof.formats.cf.coordinates import ANGLES, angle_of, in_degrees
 from mpieof.formats.dataset import Dataset
