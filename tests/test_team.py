@@ -1,6 +1,7 @@
 """The MPI layer, and the small parsers."""
 
 import os
+import resource
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ import mpieof
 from mpieof import InputError, launcher, machine
 from mpieof.pieces import boxes
 from mpieof.sizes import format_size, parse_size
-from mpieof.team import Team
+from mpieof.team import Team, _allow_many_descriptors
 
 
 def test_shares_cover_everything_once(team):
@@ -94,6 +95,16 @@ def test_what_launchers_say(launched, variables, needs_mpi, rank, on_node):
     assert (launcher.needs_mpi(), launcher.rank()) == (needs_mpi, rank)
     alone = Team(MPI.COMM_SELF)
     assert (alone.ranks_on_node, alone.threads) == (on_node, 12 // on_node)
+
+
+def test_a_rank_may_hold_a_descriptor_for_each_of_many_others():
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (512, limits[1]))
+    try:
+        _allow_many_descriptors()
+        assert resource.getrlimit(resource.RLIMIT_NOFILE)[0] >= min(4096, limits[1])
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
 
 
 def test_an_unclear_override_is_refused(launched):

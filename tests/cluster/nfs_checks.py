@@ -3,6 +3,7 @@
 import errno
 import fcntl
 import os
+import time
 from pathlib import Path
 
 import h5py
@@ -39,6 +40,7 @@ def cached_pages(team, monkeypatch):
         if path not in readers:
             readers[path] = path.open("rb")  # it stays open, since closing drops the file's locks
             readers[path].read()
+            time.sleep(0.3)  # lets the other clients read before this one has written
         return pwrite(descriptor, data, offset)
 
     monkeypatch.setattr(os, "pwrite", read_and_write)
