@@ -146,7 +146,7 @@ class Team:
     @cached_property
     def threads(self) -> int:
         """This rank's share of the cores, or OMP_NUM_THREADS if that is less. Not collective."""
-        share = len(machine.usable_cores()) // self._node.rivals
+        share = min(len(machine.usable_cores()) // self._node.rivals, machine.affordable_threads())
         return max(1, min(share, launcher.first_number("OMP_NUM_THREADS", default=share)))
 
     @cached_property
