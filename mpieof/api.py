@@ -72,11 +72,6 @@ def _same_options(team: Team, data: Any, given: dict[str, Any]) -> Options:
 
 def _check_habits(data: Any, weights: Any) -> None:
     """Say how to give what users of eofs and xeofs are used to giving."""
-    if isinstance(data, np.ndarray) and data.ndim > 2:
-        raise InputError(
-            f"the data has shape {data.shape}, but an array must be (rows, steps). Give an "
-            "xarray.DataArray, or for an array with time first, data.reshape(len(data), -1).T."
-        )
     if isinstance(data, list | tuple) and any(hasattr(item, "coords") for item in data):
         raise InputError("give several DataArrays as one Dataset, and name them in var=[...].")
     if isinstance(weights, list | tuple) or np.ndim(weights):

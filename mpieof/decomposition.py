@@ -72,7 +72,8 @@ class Decomposition:
     @property
     def options(self) -> Options:
         """The stored options that say how data is prepared for these modes."""
-        names = "select", "months", "anomaly", "detrend", "standardize", "valid_range"
+        reading = "select", "months", "time_dim", "valid_range", "missing_value"
+        names = *reading, "anomaly", "detrend", "standardize"
         settings = completed(self.settings)
         return Options.of({name: settings[name] for name in names})
 

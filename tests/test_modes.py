@@ -265,7 +265,7 @@ def test_a_result_that_xarray_has_rewritten(team, tmp_path):
 def test_the_habits_of_other_packages_get_advice(team):
     field = xr.DataArray(ocean().T.reshape(72, 7, 11), dims=("time", "y", "x"))
     for data, options, advice in [
-        (field.values, {}, r"reshape\(len\(data\), -1\)\.T"),
+        (field.values, {}, "time_dim=0"),
         ([field, field], {}, "one Dataset"),
         (field, {"weights": np.ones((7, 1))}, "not an array"),
     ]:

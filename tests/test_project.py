@@ -138,3 +138,20 @@ def test_regridding_keeps_levels_and_the_own_climatology(team):
     finer = field(np.arange(-60.0, 61, 10), np.arange(0.0, 360, 15), levels=[85000, 50000])
     finer.values[:, :, ::2, ::2] = x.values + 50
     assert_own_pcs(mpieof.pca(x, 2), finer[:, ::-1], regrid=True, climatology="own")
+
+
+def test_a_valid_range_is_judged_as_in_the_analysis(team, tmp_path):
+    x, path = field(), tmp_path / "a.nc"
+    team.on_root(lambda: x[:, ::-1].assign_attrs(valid_min=-1.0).to_netcdf(path))
+    with pytest.raises(InputError, match="--valid-range"):
+        mpieof.pca(x, 2).project(path)
+    assert_own_pcs(mpieof.pca(x, 2, valid_range="ignore"), path)
+
+
+def test_selected_levels_are_found_in_any_unit_of_pressure(team):
+    in_pa = field(levels=[85000, 50000, 20000])
+    in_hpa = in_pa.assign_coords(plev=("plev", [850.0, 500, 200], {"units": "hPa"}))
+    for levels in "level=500", "level=400:900":
+        assert_own_pcs(mpieof.pca(in_hpa, 2, select=levels), in_pa[:, ::-1])
+    with pytest.raises(InputError, match=r"another level|500"):
+        mpieof.pca(in_hpa, 2, select="level=500").project(in_pa[:, ::2])

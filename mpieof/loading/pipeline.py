@@ -56,8 +56,6 @@ def load_matrix(team: Team, data: Input, options: Options, plans: Sequence[Optio
         collections, limit = _read(team, data, options, plans)
     with team.phase("prepare"), team.blas_threads(1):
         columns, time = np.arange(data.time.size), data.time
-        if data.sort_columns:
-            columns, time = data.sort_columns(team)
         has_data = team.sum(sum(raw.steps_with_data for raw in collections))[columns] > 0
         if not has_data.any():
             raise InputError(f"{data.name} has no valid value. Check the region and fill values.")
@@ -115,7 +113,8 @@ def _read(
     points = sum(source.grid.size for source in data.sources)
     if points == 0:
         raise InputError(f"{data.name} has no rows.")
-    room = memory.room_for_rows(team, points, steps, sum(sizes), data.name, plans)
+    reading = memory.reading_bytes(data)
+    room = memory.room_for_rows(team, points, steps, sum(sizes), data.name, plans, reading)
     limit = memory.piece_bytes(options.memory or room, streamed=sum(sizes) > room * team.size)
     scratch = Path(options.scratch) if options.scratch else None
     collections = [

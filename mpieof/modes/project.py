@@ -8,11 +8,11 @@ import numpy as np
 
 from mpieof import memory
 from mpieof.climate.anomalies import Recipe
-from mpieof.climate.grid import is_longitude
+from mpieof.climate.grid import is_longitude, is_vertical
 from mpieof.climate.region import axis_named
 from mpieof.climate.selection import is_time_term, parse_term
 from mpieof.climate.timeaxis import TimeAxis
-from mpieof.climate.units import conflict
+from mpieof.climate.units import conflict, same
 from mpieof.decomposition import Decomposition, Field
 from mpieof.errors import InputError
 from mpieof.formats.inputs import open_input
@@ -27,13 +27,12 @@ from mpieof.pieces import Piece, as_array, as_index, blocks
 from mpieof.sizes import counted
 from mpieof.source import Input, Source
 from mpieof.team import Team
-from mpieof.transpose import deliver
 
 CLIMATOLOGIES = ("stored", "own", "none")
 # A PC whose mean is this many standard deviations from zero is of data with another climatology.
 FARTHEST_MEAN = 15
 # New data gets these options from the result, unless they are given.
-_INHERITED = ("months", "valid_range")
+_INHERITED = ("months", "valid_range", "missing_value")
 
 
 def project(
@@ -51,19 +50,14 @@ def project(
     room = choices.memory or memory.default_memory(team)
     limit, share = memory.piece_bytes(room), room // 3
     with team.phase("project"), team.blas_threads(team.threads):
-        order, time = np.arange(new.time.size), new.time
-        if new.sort_columns and settings.detrend:  # a trend needs each step's place beforehand
-            owners = new.sources[0].owners(team)
-            deliver(team, new.sources[0].pieces(team, limit), owners, _skip, limit)
-            order = new.sort_columns(team)[0]
-        as_read = time.take(np.argsort(order))
+        time = new.time
         if climatology == "own":
-            recipe = replace(recipe_for(settings, as_read), standardize=False)
+            recipe = replace(recipe_for(settings, time), standardize=False)
             _check_own(recipe, time.size)
         elif climatology == "none":
             recipe = Recipe(centred=False, seasons=None, elapsed=None, standardize=False)
         else:
-            recipe = recipe_for(settings, as_read, result.time)
+            recipe = recipe_for(settings, time, result.time)
         sums = _Sums(result, recipe, time.size)
         for part, given in zip(result.fields, new.sources, strict=True):
             source = _on_grid_of(team, part, given, new, regrid, share, limit)
@@ -71,15 +65,13 @@ def project(
                 sums.add_own_anomalies(part, source, share, limit)
             else:
                 sums.add_variable(part, source, limit)
-        if new.sort_columns:
-            order, time = new.sort_columns(team)
-        has_data = team.sum(sums.has_data)[order] > 0
+        has_data = team.sum(sums.has_data) > 0
         if not has_data.any():
             raise InputError(f"{new.name} has no valid value at the result's points.")
         time = time.take(np.flatnonzero(has_data))
         if climatology in (None, "stored"):
             _check_seasons(settings.anomaly, time, result.time)
-        pcs = team.sum(sums.products)[order[has_data]]
+        pcs = team.sum(sums.products)[has_data]
         if result.rotated:  # rotated EOFs are not orthogonal
             pcs = np.linalg.solve(team.sum(_overlaps(result)), pcs.T).T
     if climatology is None:
@@ -128,15 +120,13 @@ def _check_seasons(anomaly: str, time: TimeAxis, fitted_on: TimeAxis) -> None:
             )
 
 
-def _skip(piece: Piece) -> None:
-    """Let a piece go by."""
-
-
 def _open_like(result: Decomposition, data: Any, choices: Options, regrid: bool) -> Input:
     """Open new data with the result's variables and region, and check that it fits the result."""
     team, fields, stored = result.team, result.fields, result.options
     inherited = {name: getattr(choices, name) or getattr(stored, name) for name in _INHERITED}
     select = (*_region(result, regrid), *choices.select)
+    if stored.time_dim == "0":  # a plain matrix with time first
+        inherited["time_dim"] = choices.time_dim or stored.time_dim
     choices = replace(choices, select=select, weights="none", **inherited)
     same_names = replace(choices, var=choices.var or tuple(part.name for part in fields))
     try:
@@ -174,6 +164,13 @@ def _region(result: Decomposition, regrid: bool) -> Iterator[str]:
         if axis and is_longitude(axis.attrs) and "" in (term.low, term.high):
             # An open end would mean another meridian in another convention.
             text = f"{term.axis}={float(np.nanmin(axis.values))}:{float(np.nanmax(axis.values))}"
+        elif axis and is_vertical(axis.attrs):
+            # The levels that were chosen, with their unit, mean the same on any axis of pressure.
+            unit = next((u for u in ("Pa", "hPa") if same(axis.attrs.get("units", ""), u)), None)
+            if unit:
+                levels = [f"{level}{unit}" for level in np.sort(axis.values, None).tolist()]
+                span = ",".join(levels) if term.high is None else f"{levels[0]}:{levels[-1]}"
+                text = f"{term.axis}={span}"
         yield text
 
 
