@@ -197,3 +197,22 @@ def test_variables_on_different_grids_share_by_area(tmp_path):
     }
     maps = alone(regular(tmp_path / "a.nc", **changes), var=["v", "w"]).to_xarray()
     assert float((maps.weights_v**2).sum() / (maps.weights_w**2).sum()) == pytest.approx(2)
+
+
+def test_a_meridian_counts_once_without_latitudes_too(tmp_path):
+    path = write(tmp_path / "a.nc", lon=("lon", [0, 120, 240, 360]), v=("time lon", noise(5, 4)))
+    assert_areas(alone(path), [1, 1, 1, np.nan])
+
+
+def test_positions_that_are_rounded_or_unwritten_are_no_copies(tmp_path):
+    assert_areas(alone(regular(tmp_path / "a.nc", lon=("lon", 0 * LON, EAST))), AREAS)
+    lat, lon, *_ = patch()
+    path = with_corners(tmp_path / "b.nc", np.round(lat * 2) / 2, np.round(lon * 2) / 2)
+    assert not np.isnan(alone(path, weights="coslat").weights).any()
+
+
+def test_a_2d_grid_whose_first_row_is_the_pole(team, tmp_path):
+    rows = np.arange(90.0, 80, -1)
+    lat, lon = np.meshgrid(rows, np.arange(0.0, 40, 2), indexing="ij")
+    path = team.on_root(lambda: with_corners(tmp_path / "a.nc", lat, lon))
+    assert_areas(mpieof.pca(path, 1), np.repeat(bands(edges(rows)), 20), rtol=1e-3)

@@ -16,8 +16,8 @@ __all__ = ["Box", "angles", "are_axes", "cell_areas", "edges_of", "unit_vectors"
 
 def angles(grid: Grid) -> tuple[Array | None, Array | None]:
     """The latitudes and longitudes, or those about a rotated pole, which give the same areas."""
-    if grid.latitude is None:
-        return _rotated(grid, "latitude"), _rotated(grid, "longitude")
+    if grid.latitude is None and (rotated := _rotated(grid, "latitude")):
+        return rotated, _rotated(grid, "longitude")
     return grid.latitude, grid.longitude
 
 

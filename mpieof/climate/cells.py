@@ -144,6 +144,10 @@ def _areas_around(centres: np.ndarray) -> np.ndarray:
     first, third = corners[:, :-1, :-1], corners[:, 1:, 1:]
     halves = (triangle_areas(first, c, third) for c in (corners[:, 1:, :-1], corners[:, :-1, 1:]))
     areas = np.add(*halves)
+    # Where a whole row meets at a pole, each cell is a sliver that the corners cover four times.
+    pole = np.abs(centres[2]) == 1
+    for axis in (0, 1):
+        areas[pole & pole.all(axis, keepdims=True)] /= 4
     y, x = np.nonzero(np.isnan(areas))
     down = _mean_of_known(sides[0][:, y, x], sides[0][:, y + 1, x])
     across = _mean_of_known(sides[1][:, y, x], sides[1][:, y, x + 1])

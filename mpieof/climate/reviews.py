@@ -25,10 +25,17 @@ def counting_copies_once(region: Region) -> tuple[Review, ...]:
     It keeps the innermost copy that has data: models often mask their halos or leave zeros there.
     """
     lat, lon = angles(region.whole)
-    if lon and lon.values.ndim == 1 and not (lat and lon.dims[0] in lat.dims):
+    if lon is None:
+        return ()
+    is_a_dimension = any(region.whole.coords.get(dim) is lon for dim in lon.dims)
+    if len(lon.dims) == 1 and (are_axes(lat, lon) if lat and lat.dims else is_a_dimension):
         cells = {lon.dims[0]: np.arange(lon.values.size)}
         place = places(lon.values, "longitude")[1]
-    elif lat and lon and lat.values.ndim == 2 and set(lat.dims) == set(lon.dims):
+        if 2 * (place.max() + 1) <= len(place):  # an axis that was never written
+            return ()
+    elif lat and lat.values.ndim == 2 and set(lat.dims) == set(lon.dims):
+        if _too_coarse(lat.values, lon.spread_over(lat.dims)):
+            return ()
         cells, place = _places_on_the_rim(lat, lon)
     else:
         return ()
@@ -53,6 +60,15 @@ def counting_copies_once(region: Region) -> tuple[Review, ...]:
     return (partial(_first_with_data, layers, offsets[order], place[order]),)
 
 
+def _too_coarse(lat: np.ndarray, lon: np.ndarray) -> bool:
+    """Whether positions are so rounded that neighbours in the middle row or column share them."""
+    for line in np.s_[lat.shape[0] // 2, 1:-1], np.s_[1:-1, lat.shape[1] // 2]:
+        north, east = known_centres(lat[line], lon[line]), lon[line]
+        if ((np.diff(north) == 0) & (np.diff(east) == 0)).sum() > 1:
+            return True
+    return False
+
+
 def _places_on_the_rim(lat: Array, lon: Array) -> tuple[Cells, np.ndarray]:
     """The cells near the edge of a 2-D grid, and for each a number that its copies share."""
     east = lon.spread_over(lat.dims)
@@ -65,7 +81,7 @@ def _places_on_the_rim(lat: Array, lon: Array) -> tuple[Cells, np.ndarray]:
     steps = np.linalg.norm(np.diff(keys, axis=0), axis=1)
     slack = min(2e-6, 0.01 * np.median(steps[steps > 0])) if (steps > 0).any() else 0
     # Sorted along a slanting line, copies come next to each other, or nearly so.
-    order, place = np.argsort(keys @ [1, np.e, np.pi]), np.arange(len(keys))
+    order, place = np.argsort(keys @ np.sqrt([2, 3, 5])), np.arange(len(keys))
     for shift in (1, 2, 3):
         same = np.linalg.norm(keys[order[shift:]] - keys[order[:-shift]], axis=1) <= slack
         place[order[shift:][same]] = place[order[:-shift][same]]

@@ -66,7 +66,7 @@ def by_size(region: Region, stated: Stated, given: Measure | None, subject: str)
         if thickness is None and not given:
             raise InputError(
                 f"{subject} has parametric levels along {dim}, but its file lacks what gives their "
-                f"thickness (formula_terms). Select one level. Or: {_CHOICES.format('volumes')}"
+                f"thickness (formula_terms). {_CHOICES.format('volumes')} Or select one level."
             )
         size = size.times(thickness or Measure("equal layers", (), f"layers of {dim}"))
     if stated.gathering:

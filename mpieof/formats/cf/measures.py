@@ -76,7 +76,8 @@ class Stored(NamedTuple):
         header = dataset.headers[self.name]
         axes = list(zip(self.dims, header.shape, strict=True))
         in_time = tuple(axis for axis, (dim, _) in enumerate(axes) if dim is None)
-        steps, total, count = max((header.shape[axis] for axis in in_time), default=1), 0.0, 0
+        steps = max((header.shape[axis] for axis in in_time), default=1)
+        total, count = np.zeros(()), np.zeros(())
         for step in np.linspace(0, steps - 1, min(steps, _SAMPLED_STEPS)).round().astype(int):
             at = (sides[dim] if dim else slice(step % n, step % n + 1) for dim, n in axes)
             box = tuple(slice(*s.indices(n)[:2]) for s, n in zip(at, header.shape, strict=True))
@@ -144,7 +145,7 @@ def _on_grid(
 ) -> Stored | None:
     """A variable that lies on some of a grid's dimensions or, if `staggered`, around its points."""
     header, sizes = dataset.headers[path], dict(zip(grid.dims, grid.shape, strict=True))
-    dims, between = [], []
+    dims, between = list[str | None](), []
     for axis, (dim, size) in enumerate(zip(header.dims, header.shape, strict=True)):
         from_the_end = axis - len(header.dims)
         if dim == time_dim and size:
