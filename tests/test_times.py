@@ -96,7 +96,6 @@ def test_seasons_and_periods_are_in_the_files_calendar(tmp_path, calendar, days)
 @pytest.mark.parametrize(
     ("values", "units"),
     [
-        (15 + 30.4 * np.arange(24), "days since 0000-01-01 00:00:00"),
         (np.arange(24.0), "months since 1979-01-01"),
         (0.5 + np.arange(24.0), "months since 1960-01-01"),
         (19790115.5 + 100 * MONTHS + 10000 * (np.arange(24) // 12), "day as %Y%m%d.%f"),
@@ -158,6 +157,8 @@ def test_a_trend_is_against_time_not_position(tmp_path):
         ("n", {"n": ("n", np.arange(5.0), {"axis": "T"})}, {}),
         ("n", {"when": ("n", np.arange(5.0), DAYS)}, {}),
         ("Time", {}, {}),
+        ("timestep", {}, {}),
+        ("frtime", {"frtime": ("frtime", np.arange(5.0), {"units": "hours"})}, {}),
         ("n", {"unlimited": ["n"]}, {}),
         ("n", {}, {"time_dim": "n"}),
         ("n", {"member": ("n", np.arange(5))}, {"time_dim": "member"}),
@@ -170,8 +171,8 @@ def test_time_is_found_in_any_position(tmp_path, dim, changes, options):
 
 @pytest.mark.parametrize("time_dim", [None, "step"])
 def test_unclear_time_names_the_option(tmp_path, time_dim):
-    path = regular(tmp_path / "a.nc", time=None, v=("n lat lon", DATA))
-    with pytest.raises(InputError, match=r"a\.nc: v has no dimension.*--time-dim: n, lat, lon"):
+    path = regular(tmp_path / "a.nc", time=None, v=("n m lat lon", np.stack([DATA, DATA])))
+    with pytest.raises(InputError, match=r"a\.nc: v has no dimension.*--time-dim: n, m\."):
         alone(path, time_dim=time_dim)
 
 

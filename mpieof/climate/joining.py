@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from mpieof.climate import clock
-from mpieof.climate.calendars import DAY, day_number
-from mpieof.climate.grid import Array
+from mpieof.climate.calendars import DAY
 from mpieof.climate.selection import chosen_steps
-from mpieof.climate.timeaxis import TimeAxis
+from mpieof.climate.stamps import on_own_clocks, settled, stamps_of
+from mpieof.climate.timeaxis import UNSURE, TimeAxis
 from mpieof.errors import InputError
 from mpieof.options import Options
 from mpieof.sizes import counted
@@ -32,17 +32,8 @@ def join(
     filled = [i for i, axis in enumerate(axes) if axis.size]
     if not filled:
         raise InputError(f"{names[0]} has no time step.")
-    for i in filled:
-        if mismatch := axes[filled[0]].mismatch(axes[i]):
-            raise InputError(
-                f"{names[filled[0]]} and {names[i]} cannot be joined in time: {mismatch}."
-            )
     timed = axes[filled[0]].positions is not None
-    if timed:
-        filled.sort(key=lambda i: _span(axes[i]))
-    time = _concatenated([axes[i] for i in filled])
-    if not timed:
-        time = time.numbered()
+    filled, time = _record(axes, filled, names, options.stamps)
     files = np.repeat(filled, [axes[i].size for i in filled])
     steps = np.concatenate([np.arange(axes[i].size) for i in filled])
     chosen, note = np.arange(time.size), ""
@@ -51,9 +42,10 @@ def join(
     if not timed and len(filled) > 1:
         note = "the files have no usable time, so they are joined in the order given"
     elif timed:
-        positions = np.concatenate([axes[i].positions for i in filled])
-        monthly = all(_is_monthly(axes[i]) for i in filled if axes[i].size > 1)
-        labels = _labels(positions, time.calendar, monthly and time.size > len(filled) > 1)
+        if time.calendar:
+            labels = _labels(time, files)
+        else:
+            labels = np.concatenate([axes[i].positions for i in filled])
         in_order = chosen[np.argsort(labels[chosen], kind="stable")]
         repeats = np.flatnonzero(np.diff(labels[in_order]) == 0)
         if len(repeats) and options.overlap:
@@ -71,17 +63,51 @@ def join(
     return Joined(_readable(time.take(chosen)), files[chosen], steps[chosen], note)
 
 
+def _record(
+    axes: Sequence[TimeAxis], filled: list[int], names: Sequence[str], side: str | None
+) -> tuple[list[int], TimeAxis]:
+    """The `filled` files in the order of their starts, and all their steps with settled dates."""
+    first, refusal = axes[filled[0]], None
+    own = dict(zip(filled, on_own_clocks([axes[i] for i in filled]), strict=True))
+    for i in filled:
+        if mismatch := first.mismatch(axes[i]):
+            both = f"{names[filled[0]]} and {names[i]}"
+            refusal = InputError(f"{both} cannot be joined in time: {mismatch}.")
+            if not (first.calendar and axes[i].calendar):
+                raise refusal
+            own[i] = _in_calendar(own[i], first.calendar)
+    if first.positions is None:
+        return filled, _concatenated(list(own.values())).numbered()
+    filled = sorted(filled, key=lambda i: _span(own[i]))
+    parts, sizes = [own[i] for i in filled], [own[i].size for i in filled]
+    time = _concatenated(parts)
+    if time.calendar:
+        bare = np.repeat([part.bounds is None for part in parts], sizes)
+        may_end = np.repeat([part.may_stamp_ends for part in parts], sizes)
+        time = time.remarking(*(remark for part in parts for remark in part.remarks))
+        time = settled(time, bare, may_end, side)
+    if refusal and not (time.calendar and _is_monthly(time, np.repeat(filled, sizes))):
+        raise refusal
+    return filled, time.remarking("other calendars joined by year and month") if refusal else time
+
+
 def step_apart(time: TimeAxis, other: TimeAxis) -> str | None:
     """How the steps of two variables differ, if they do."""
     if time.size != other.size:
         return " against ".join(f"{t.size:,} steps of {t.describe()}" for t in (time, other))
-    if mismatch := time.mismatch(other):
+    if time.cadence == other.cadence == "monthly":
+        if (UNSURE in time.remarks) != (UNSURE in other.remarks):
+            for each in (time, other):
+                each.sure_dates("pairing the variables")
+        apart = np.flatnonzero(_months(time) != _months(other))
+    elif mismatch := time.mismatch(other):
         return mismatch
-    if time.positions is None or other.positions is None:
+    elif time.positions is None or other.positions is None:
         return None
-    # A mean over a step is stamped at its middle, and a snapshot of it at its start.
-    reach = np.abs(np.diff(time.positions)).min(initial=np.inf) * 0.75
-    apart = np.flatnonzero(np.abs(time.positions - other.positions) > reach)
+    else:
+        # A mean over a step is stamped at its middle, and a snapshot of it at its start.
+        reach = np.abs(np.diff(time.positions)).min(initial=np.inf) * 0.75
+        apart = np.flatnonzero(np.abs(time.positions - other.positions) > reach)
     return f"{time.label(apart[0])} against {other.label(apart[0])}" if len(apart) else None
 
 
@@ -90,23 +116,39 @@ def _span(axis: TimeAxis) -> tuple[float, float]:
     return positions.min(), positions.max()
 
 
-def _is_monthly(axis: TimeAxis) -> bool:
-    """Whether an axis has one step for each month that it touches, and mostly a month between."""
-    if axis.calendar is None:
+def _months(time: TimeAxis) -> np.ndarray:
+    return clock.months_of(*time.dates()) // 1
+
+
+def _in_calendar(time: TimeAxis, calendar: str) -> TimeAxis:
+    """Steps at the same parts of the same months of another calendar."""
+
+    def moved(moments: np.ndarray) -> np.ndarray:
+        return clock.at_months(clock.months_of(moments, time.dates().calendar), calendar)
+
+    ends = None if time.ends is None else moved(time.ends)
+    return time.redated(moved(stamps_of(time)), ends, calendar)
+
+
+def _is_monthly(time: TimeAxis, files: np.ndarray) -> bool:
+    """Whether several files hold monthly steps, though some may hold the same month."""
+    moments, months = time.dates().moments, _months(time)
+    if np.ptp(files) == 0 or np.unique([files, months], axis=1).shape[1] < time.size:
         return False
-    positions = np.sort(np.asarray(axis.positions))
-    distinct = np.diff(_labels(positions, axis.calendar, True)).all()
-    return bool(distinct and 28 <= np.median(np.diff(positions)) / DAY <= 31)
+    if time.ends is not None and np.ptp(time.ends, axis=1).any():
+        return bool(27 <= np.median(np.ptp(time.ends, axis=1)) / DAY <= 32)
+    within_files = np.abs(np.diff(moments))[np.diff(files) == 0]
+    steps = (within_files if len(within_files) else np.diff(np.unique(moments))) / DAY
+    if not len(within_files) and len(np.unique(months)) <= len(steps) and np.ptp(steps) < 0.01:
+        return False  # even steps of 30 days fall twice in some months
+    return bool(len(steps) and np.mean((steps > 27.5) & (steps < 31.5)) >= 1 / 3)
 
 
-def _labels(positions: np.ndarray, calendar: str | None, monthly: bool) -> np.ndarray:
+def _labels(time: TimeAxis, files: np.ndarray) -> np.ndarray:
     """Ascending numbers that are equal for the same step, however each file stamps it."""
-    if calendar is None:
-        return positions
-    if monthly:
-        year, month, _ = clock.dates_of(positions, calendar)
-        return 12 * year + month
-    distinct, which = np.unique(positions, return_inverse=True)
+    if _is_monthly(time, files):
+        return _months(time)
+    distinct, which = np.unique(time.dates().moments, return_inverse=True)
     return np.cumsum(np.diff(distinct, prepend=-np.inf) > 10 * clock.SLACK)[which]
 
 
@@ -127,24 +169,20 @@ def _concatenated(axes: list[TimeAxis]) -> TimeAxis:
         for name, array in first.coords.items()
         if alike(name)
     }
-    if first.name is None or first.name in coords:
+    same_calendar = len({axis.calendar for axis in axes}) == 1
+    if first.name is None or (first.name in coords and same_calendar):
         return TimeAxis(first.dim, size, coords)
-    main = first.coords[first.name]
-    attrs = {k: v for k, v in main.attrs.items() if k not in ("bounds", "source_units")}
     if first.positions is None:
         return TimeAxis(first.dim, size, {})
+    main = first.without_bounds().coords[first.name]
     values = np.concatenate([np.asarray(axis.positions) for axis in axes])
-    if calendar := first.calendar:
-        year = max(1, int(clock.dates_of(values.min(keepdims=True), calendar)[0][0]))
-        attrs["units"], epoch = f"days since {year:04}-01-01", day_number(calendar, year, 1, 1)
-        values = values / DAY - epoch
-        if len(ends := [axis.ends for axis in axes if axis.ends is not None]) == len(axes):
-            name = attrs["bounds"] = main.attrs["bounds"]
-            bounds = Array(first.coords[name].dims, np.concatenate(ends) / DAY - epoch)
-            return TimeAxis(
-                first.dim, size, {first.name: Array(main.dims, values, attrs), name: bounds}
-            )
-    return TimeAxis(first.dim, size, {first.name: Array(main.dims, values, attrs)})
+    time = TimeAxis(first.dim, size, {first.name: replace(main, values=values)})
+    if not first.calendar:
+        return time
+    if len(ends := [axis.ends for axis in axes if axis.ends is not None]) == len(axes):
+        stamps = np.concatenate([stamps_of(axis) for axis in axes])
+        return time.redated(stamps, np.concatenate(ends), first.calendar)
+    return time.redated(values, None, first.calendar)
 
 
 def _readable(time: TimeAxis) -> TimeAxis:

@@ -127,7 +127,7 @@ class TimeAxis:
             return f"{self.name} gives no dates: {cause}"
         return Dates(moments, calendar)
 
-    def dates(self, purpose: str) -> Dates:
+    def dates(self, purpose: str = "this") -> Dates:
         """The dates that `purpose` needs, or an InputError that says why there are none."""
         if isinstance(self._dates, str):
             raise InputError(

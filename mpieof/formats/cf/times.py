@@ -1,107 +1,149 @@
-"""A variable's time dimension, and when its steps are."""
+"""When a variable's steps are, from wherever its file says so."""
 
 import re
 from contextlib import suppress
 from dataclasses import replace
+from datetime import UTC, datetime
 
 import numpy as np
 
 from mpieof.climate import clock
+from mpieof.climate.calendars import DAY, day_number
 from mpieof.climate.grid import Array
-from mpieof.climate.timeaxis import COLUMN, TimeAxis
-from mpieof.errors import InputError
-from mpieof.formats.cf.coordinates import is_time, with_bounds
+from mpieof.climate.spellings import calendar_meant, in_cf_terms, respelt
+from mpieof.climate.stamps import with_credible_bounds
+from mpieof.climate.timeaxis import REMARK, TimeAxis
+from mpieof.formats.cf.timedims import (
+    is_named_for_time,
+    is_reference_time,
+    lead_times,
+    time_coordinates,
+    time_dim,
+)
 from mpieof.formats.dataset import Dataset, short_name
 
-_TIME_NAME = re.compile(rf"(valid_)?times?(_?counter|_?\d+)?|t|dates?|{COLUMN}", re.I)
-_PERIOD_NAME = re.compile(r"(year|month|day)s?|record", re.I)
-_TEXT_TIMES = "Times", "xtime", "xtime_startMonthly"  # of WRF and MPAS
+_WRF_TIMES = "Times"
+_MPAS_TIMES = "xtime_startMonthly", "xtime_startDaily", "xtime"  # xtime is at the end of a mean
 _ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d([T ][\d:.]+)?)?")
-
-
-def time_coordinates(dataset: Dataset, name: str, dims: tuple[str, ...]) -> list[str]:
-    """A variable's times along `dims`, the likeliest first: when data holds, not when it began.
-
-    Without `dims`: the single times of the dataset.
-    """
-    headers, linked = dataset.headers, dataset.linked(name)
-
-    def fits(path: str) -> bool:
-        header = headers[path]
-        single = not dims and header.shape == (1,) and header.dims[0] not in headers[name].dims
-        return (single or header.dims == dims) and header.matches(headers[name])
-
-    def doubt(path: str) -> tuple[bool, bool, bool]:
-        attrs = headers[path].attrs
-        dated = clock.counts_time(attrs.get("units", ""))
-        return not dated, path not in linked, str(attrs.get("standard_name", "time")) != "time"
-
-    paths = dict.fromkeys([*linked, *dataset.seen_from(name).values()])
-    return sorted((p for p in paths if p != name and fits(p) and is_time(headers[p])), key=doubt)
-
-
-def time_dims(dataset: Dataset, name: str, given: str | None) -> list[str]:
-    """The dimensions that could be time: by CF's attributes, else by name, else by being open."""
-    header, seen = dataset.headers[name], dataset.seen_from(name)
-    dims = header.dims
-    if given:
-        along = dataset.headers[seen[given]].dims if given in seen else ()
-        return [dim for dim in dims if dim == given or (given not in dims and along == (dim,))]
-    linked = {path: dataset.headers[path] for path in dataset.linked(name)}
-    times = {path: h.dims for path, h in linked.items() if is_time(h)}
-    for found in (
-        [dim for dim in dims if times.get(seen.get(dim, "")) == (dim,)],
-        [dim for dim in dims if _TIME_NAME.fullmatch(dim)],
-        [dim for dim in dims if (dim,) in times.values()],
-        [dim for dim in dims if _PERIOD_NAME.fullmatch(dim)],
-        [dim for dim in dims if dim in dataset.unlimited and () not in times.values()],
-    ):
-        if found:
-            return [dim for dim in found if header.shape[dims.index(dim)] > 1] or found[:1]
-    return []
+_GREGORIAN = "proleptic_gregorian"
 
 
 def time_of(dataset: Dataset, name: str, given: str | None) -> TimeAxis:
     """A variable's steps. One with a single time and no dimension for it has one step."""
-    header, found = dataset.headers[name], time_dims(dataset, name, given)
-    paths = time_coordinates(dataset, name, tuple(found))
-    if len(found) > 1 or not (found or (paths and not given)):
-        which = f"no dimension {given}" if given else "no dimension that is clearly time"
-        single = "" if found or given else " If it is a single step, give it a time coordinate."
-        raise InputError(
-            f"{dataset.name}: {name} has {which}. "
-            f"Choose with --time-dim: {', '.join(header.dims)}.{single}"
+    singles, covered = time_coordinates(dataset, name, ()), _coverage(dataset)
+    dim = time_dim(dataset, name, given, single=bool(singles or covered))
+    paths = time_coordinates(dataset, name, (dim,)) if dim else singles
+    if dim:
+        time = _steps_along(dataset, name, dim, paths, given)
+    elif paths:
+        time = TimeAxis(
+            short_name(paths[0]), 1, _with_bounds(dataset, paths[0], short_name(paths[0]))
         )
-    if not found:
-        return _single_step(dataset, paths[0])
-    [dim] = found
-    coords: dict[str, Array] = {}
+    else:
+        time = TimeAxis("time", 1, {})
+    if not time.size:
+        return time
+    time = _when_valid(dataset, name, with_credible_bounds(in_cf_terms(time)), dim, paths + singles)
+    # WRF's XTIME is float32, and may count from another start than its units name.
+    words = [_WRF_TIMES] if time.calendar else [time.dim, _WRF_TIMES, *_MPAS_TIMES]
+    time = _written_dates(dataset, name, time, words) or time
+    if covered and time.size == 1 and not time.calendar:
+        ends = np.array([covered]) if len(covered) == 2 else None
+        time = TimeAxis(time.dim, 1, {}).redated(np.array(covered[:1]), ends, _GREGORIAN)
+    return replace(time, may_stamp_ends=_may_stamp_ends(dataset, paths))
+
+
+def has_single_time(dataset: Dataset, name: str) -> bool:
+    """Whether a variable without a time dimension can be dated."""
+    return bool(time_coordinates(dataset, name, ()) or _coverage(dataset))
+
+
+def _steps_along(
+    dataset: Dataset, name: str, dim: str, paths: list[str], given: str | None
+) -> TimeAxis:
+    header, coords = dataset.headers[name], dict[str, Array]()
     for path in dict.fromkeys([*paths[:1], *dataset.linked(name)]):
         along, word = dataset.headers[path], short_name(path)
         # The first numbers along an axis are taken for its times, which a climate index is not.
-        timely = word in (dim, given) or _TIME_NAME.fullmatch(word) or _PERIOD_NAME.fullmatch(word)
+        timely = word in (dim, given) or is_named_for_time(word)
         harmless = paths or timely or dim in coords or not along.is_numeric
         if along.value_dims == (dim,) and along.is_plain and harmless:
-            coords |= with_bounds(dataset, path)
-    axis = TimeAxis(dim, header.shape[header.dims.index(dim)], coords)
-    if axis.size and not axis.calendar and (dates := _written_dates(dataset, name, dim)):
-        return replace(axis, coords={dim: dates})
-    return axis
+            coords |= _with_bounds(dataset, path, dim)
+    return TimeAxis(dim, header.shape[header.dims.index(dim)], coords)
 
 
-def _single_step(dataset: Dataset, path: str) -> TimeAxis:
-    dim, own_dim = short_name(path), next(iter(dataset.headers[path].dims), None)
-    coords = {
-        name: replace(array, dims=(dim, *array.dims), values=array.values[None])
-        for name, array in with_bounds(dataset, path, own_dim).items()
-    }
-    return TimeAxis(dim, 1, coords)
+def _with_bounds(dataset: Dataset, path: str, dim: str) -> dict[str, Array]:
+    """A coordinate of the steps, or a single time as one step, and its bounds by name."""
+    header, array = dataset.headers[path], dataset.array(path)
+    attrs = {key: value for key, value in array.attrs.items() if key != REMARK}
+    if "calendar" not in attrs and clock.counts_time(attrs.get("units", "")):
+        # GFDL's models, and those that name one calendar for the whole file.
+        elsewhere = attrs.get("calendar_type", dataset.attrs.get("calendar"))
+        attrs |= {"calendar": calendar} if (calendar := calendar_meant(elsewhere)) else {}
+    array = respelt(Array((dim,), array.values.reshape(-1), attrs))
+    coords = {short_name(path): array}
+    if not (array.is_numeric and (bounds_path := _bounds_of(dataset, path))):
+        return coords
+    bounds = respelt(dataset.array(bounds_path))
+    sides = [each for each in bounds.dims if each not in header.dims]
+    if not (bounds.is_numeric and len(sides) == 1 and bounds.values.size == 2 * array.values.size):
+        return coords
+    values = np.moveaxis(bounds.values, bounds.dims.index(sides[0]), -1).reshape(-1, 2)
+    units = bounds.attrs.get("units")
+    if clock.counts_time(units) and units != array.attrs.get("units"):
+        values = clock.recounted(values, units, array.attrs)
+    array.attrs["bounds"] = short_name(bounds_path)
+    return coords | {short_name(bounds_path): Array((dim, sides[0]), values)}
 
 
-def _written_dates(dataset: Dataset, name: str, dim: str) -> Array | None:
-    """A time coordinate for dates that are written out: as ISO text, or as a `date` of 8 digits."""
-    seen = dataset.seen_from(name)
-    for path in (seen[word] for word in (dim, *_TEXT_TIMES) if word in seen):
+def _bounds_of(dataset: Dataset, path: str) -> str | None:
+    """The variable that a coordinate names as its bounds, or else one that is named for that."""
+    usual = [f"{short_name(path)}_{ending}" for ending in ("bnds", "bounds", "bound")]
+    seen, header = dataset.seen_from(path), dataset.headers[path]
+    words = header.words("bounds") or ([] if "climatology" in header.attrs else usual)
+    return next((seen[word] for word in words if word in seen), None)
+
+
+def _may_stamp_ends(dataset: Dataset, paths: list[str]) -> bool:
+    """Whether the steps' bounds were lost, or are of NCAR's models, which stamp means' ends."""
+    if "NCAR-CSM" in str(dataset.attrs.get("Conventions")).upper():
+        return True
+    if not (paths and dataset.headers[paths[0]].words("bounds")):
+        return False
+    path = _bounds_of(dataset, paths[0])
+    return not (
+        path and (bounds := dataset.array(path)).is_numeric and np.nan_to_num(bounds.values).any()
+    )
+
+
+def _when_valid(
+    dataset: Dataset, name: str, time: TimeAxis, dim: str | None, paths: list[str]
+) -> TimeAxis:
+    """The times for which forecasts hold, where the file has only their start and lead times."""
+    leads = [*(lead_times(dataset, name, (dim,)) if dim else ()), *lead_times(dataset, name, ())]
+    dated = [p for p in paths if clock.counts_time(dataset.headers[p].attrs.get("units", ""))]
+    if not (leads and dated and is_reference_time(dataset, dated[0])):
+        return time
+    lead, coords = dataset.array(leads[0]), _with_bounds(dataset, dated[0], time.dim)
+    # One step at a time has dates even if all steps share their start.
+    starts = TimeAxis(time.dim, time.size, coords).without_bounds()
+    calendar = starts.take(np.arange(1)).calendar
+    if not (calendar and np.isfinite(lead.values).all()):
+        return time
+    with suppress(clock.NoDates):
+        began = clock.moments_of(coords[short_name(dated[0])].values, starts.units, calendar)
+        valid = clock.later(began, lead.values.reshape(-1), lead.attrs["units"], calendar)
+        if len(valid) == time.size:
+            return TimeAxis(time.dim, time.size, {}).redated(valid, None, calendar)
+    return time
+
+
+def _written_dates(
+    dataset: Dataset, name: str, time: TimeAxis, words: list[str]
+) -> TimeAxis | None:
+    """The axis of dates that are written out: as ISO text, or as a `date` of 8 digits."""
+    seen, dim = dataset.seen_from(name), time.dim
+    for path in (seen[word] for word in words if word in seen):
         header = dataset.headers[path]
         if not (header.value_dims == (dim,) and header.is_plain):
             continue
@@ -109,11 +151,29 @@ def _written_dates(dataset: Dataset, name: str, dim: str) -> Array | None:
         if array.is_numeric:
             digits = ((array.values >= 10**7) & (array.values < 10**8)).all()
             if digits and dim.lower() == "date" and "units" not in array.attrs:
-                return replace(array, attrs=array.attrs | {"units": "day as %Y%m%d.%f"})
+                dates = replace(array, attrs=array.attrs | {"units": "day as %Y%m%d.%f"})
+                return replace(time, coords={dim: dates})
             continue
-        texts = np.char.replace(array.values, "_", "T")
+        texts = np.char.rstrip(np.char.replace(array.values.astype(str), "_", "T"), "Z")
         if all(map(_ISO_DATE.fullmatch, texts)):
             with suppress(ValueError):  # a date of another calendar
-                attrs = {"units": "seconds since 1970-01-01", "calendar": "proleptic_gregorian"}
-                return Array((dim,), texts.astype("datetime64[s]").astype(np.int64), attrs)
+                seconds = texts.astype("datetime64[s]").astype(np.int64)
+                calendar = calendar_meant(dataset.attrs.get("config_calendar_type"))  # of MPAS
+                calendar = calendar if calendar in ("noleap", "360_day") else _GREGORIAN
+                days = day_number(calendar, *clock.dates_of(_since_1970(seconds), _GREGORIAN))
+                return replace(time, coords={}).redated(DAY * days + seconds % DAY, None, calendar)
     return None
+
+
+def _coverage(dataset: Dataset) -> list[float]:
+    """The moments at which a file starts and ends by its global attributes (ACDD), if it says."""
+    moments = []
+    with suppress(KeyError, ValueError):
+        for side in ("start", "end"):
+            date = datetime.fromisoformat(str(dataset.attrs[f"time_coverage_{side}"]).strip())
+            moments.append(float(_since_1970(date.replace(tzinfo=date.tzinfo or UTC).timestamp())))
+    return moments if moments == sorted(moments) else moments[:1]
+
+
+def _since_1970(seconds: np.ndarray | float) -> np.ndarray:
+    return DAY * day_number(_GREGORIAN, 1970, 1, 1) + seconds

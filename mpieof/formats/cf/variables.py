@@ -5,7 +5,8 @@ import re
 from mpieof.climate import clock
 from mpieof.errors import InputError
 from mpieof.formats.cf.coordinates import angle_of
-from mpieof.formats.cf.times import time_coordinates, time_dims
+from mpieof.formats.cf.timedims import time_dims
+from mpieof.formats.cf.times import has_single_time
 from mpieof.formats.dataset import REFERENCES, Dataset, short_name
 
 _BOUNDS_NAME = re.compile(r".*(bnds?|bounds?|vertices).*", re.I)
@@ -39,7 +40,7 @@ def fields(dataset: Dataset, time_dim: str | None) -> list[str]:
 
     def rank(name: str) -> tuple[bool, bool, bool]:
         header, dims = dataset.headers[name], time_dims(dataset, name, time_dim)
-        timed = bool(dims or (not time_dim and time_coordinates(dataset, name, ())))
+        timed = bool(dims or (not time_dim and has_single_time(dataset, name)))
         spatial = len(header.dims) > bool(dims)
         return timed and spatial, bool(dims) and spatial, spatial
 
