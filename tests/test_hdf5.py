@@ -9,6 +9,8 @@ from oracle import assert_modes_of, prepared, whole, with_spectrum
 
 import mpieof
 from mpieof import InputError
+from mpieof.formats.inputs import open_input
+from mpieof.options import Options
 
 DATA = with_spectrum(300 / np.arange(1, 30), 53, 37, mean=100)
 
@@ -124,6 +126,13 @@ def test_what_was_never_written_is_missing(team, tmp_path, how, time_first):
     team.on_root(create)
     result = mpieof.pca(tmp_path / "a.h5", 5, time_dim=0 if time_first else 1)
     assert_modes_of(result, prepared(data[:48] if time_first else data[:50, :32]), np.float64)
+
+
+@pytest.mark.parametrize("shape", [(10, 10**12), (10**9, 10)])
+def test_a_tiny_file_that_declares_a_vast_matrix(team, tmp_path, shape):
+    path = write(team, tmp_path / "a.h5", data=None, shape=shape, dtype="f4", chunks=(10, 10))
+    with pytest.raises(InputError, match="only 0 bytes of it were written"):
+        open_input(team, path, Options())
 
 
 def test_a_dataset_that_was_never_written(team, tmp_path):

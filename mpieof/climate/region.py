@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from mpieof.climate.areas import unit_vectors
 from mpieof.climate.grid import ROUNDING, Array, Grid, is_latitude, is_longitude, is_vertical
 from mpieof.climate.selection import Term, is_far_outside, nearest
+from mpieof.climate.sphere import unit_vectors
 
 _ALIASES = {
     **dict.fromkeys(("lat", "latitude"), is_latitude),

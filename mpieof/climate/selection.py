@@ -12,6 +12,7 @@ import numpy as np
 from mpieof.climate import clock
 from mpieof.climate.calendars import DAY, day_number, month_length
 from mpieof.climate.grid import ROUNDING, Array
+from mpieof.climate.scales import in_base_units
 from mpieof.climate.timeaxis import COLUMN, TimeAxis
 from mpieof.errors import InputError
 
@@ -25,13 +26,6 @@ _DATE = re.compile(
     re.ASCII,
 )
 _LONGEST = 1000
-_PASCALS = {
-    **dict.fromkeys(("pa", "pascal"), 1.0),
-    **dict.fromkeys(("hpa", "hectopascal", "mb", "mbar", "millibar"), 1e2),
-    **dict.fromkeys(("kpa", "kilopascal"), 1e3),
-    **dict.fromkeys(("dbar", "decibar"), 1e4),
-    "bar": 1e5,
-}
 _MOST_HECTOPASCALS = 1100  # no pressure of the air is higher
 
 
@@ -116,7 +110,8 @@ class Term(NamedTuple):
 
 def _pascals(units: object) -> float:
     """The size of a unit of pressure, or 0 for any other unit."""
-    return _PASCALS.get(str(units).strip().lower().removesuffix("s"), 0)
+    scale, unit = in_base_units(units)
+    return scale if unit == "Pa" else 0
 
 
 def _widened(end: float, slack: float) -> float:

@@ -23,6 +23,7 @@ from mpieof.team import Team
 
 # Where a step's values lie together in the file, one read takes up to this many of them.
 _RUN_OF_POINTS = 4096
+_LONGEST_UNCHECKED_SIDE = 10**8
 
 
 def is_netcdf(path: Path) -> bool:
@@ -78,6 +79,7 @@ def _describe(path: Path, name: str | None, time_first: bool) -> _Matrix:
         datasets = _datasets(file)
         name = _choose(path, datasets, name)
         dataset, attrs = datasets[name], _attributes(datasets[name])
+        _check_sides(path, name, dataset)
         is_turned = time_first != ("MATLAB_class" in attrs)  # MATLAB stores column after column
         order = slice(None, None, -1 if is_turned else 1)
         try:
@@ -95,6 +97,21 @@ def _describe(path: Path, name: str | None, time_first: bool) -> _Matrix:
             dtype=dataset.dtype,
             attrs={key: str(attrs[key]) for key in ("units", "long_name") if key in attrs},
             encoding=replace(encoding, fills=tuple(fills)),
+        )
+
+
+def _check_sides(path: Path, name: str, dataset: h5py.Dataset) -> None:
+    """Arrays as long as a side are made before any value is read, so a false one is refused now.
+
+    Even when compressed, real data takes more than a byte for a thousand rows or columns.
+    """
+    if dataset.is_virtual or max(dataset.shape) <= _LONGEST_UNCHECKED_SIDE:
+        return
+    if (written := dataset.id.get_storage_size()) < max(dataset.shape) // 1000:
+        declared = " × ".join(f"{side:,}" for side in dataset.shape)
+        raise InputError(
+            f"{path}: {name} is declared as {declared}, but only {written:,} bytes of it were "
+            "written, so more memory or ranks would not help. Write it again."
         )
 
 

@@ -70,7 +70,7 @@ def open_table(team: Team, table: Any, options: Options) -> Input:
     if time is None:
         return open_array(team, values, options, name)
     if team.size > 1 and _same_on_all(
-        team, sha1(values.ravel("K"), usedforsecurity=False).digest()
+        team, sha1(values.ravel("K").data, usedforsecurity=False).digest()
     ):
         # Every rank has read the whole table, as it would an xarray object.
         mine = team.share(values.shape[time_first])
