@@ -10,7 +10,7 @@ from mpieof.climate import clock
 from mpieof.climate.calendars import DAY
 from mpieof.climate.selection import chosen_steps
 from mpieof.climate.stamps import on_own_clocks, settled, stamps_of
-from mpieof.climate.timeaxis import UNSURE, TimeAxis
+from mpieof.climate.timeaxis import TimeAxis
 from mpieof.errors import InputError
 from mpieof.options import Options
 from mpieof.sizes import counted
@@ -96,9 +96,7 @@ def step_apart(time: TimeAxis, other: TimeAxis) -> str | None:
     if time.size != other.size:
         return " against ".join(f"{t.size:,} steps of {t.describe()}" for t in (time, other))
     if time.cadence == other.cadence == "monthly":
-        if (UNSURE in time.remarks) != (UNSURE in other.remarks):
-            for each in (time, other):
-                each.sure_dates("pairing the variables")
+        time.check_months_match(other, "pairing the variables")
         apart = np.flatnonzero(_months(time) != _months(other))
     elif mismatch := time.mismatch(other):
         return mismatch

@@ -82,10 +82,14 @@ def settled(time: TimeAxis, bare: np.ndarray, may_end: np.ndarray, side: str | N
     time = with_credible_bounds(time)
     if not time.calendar:
         return time
-    if time.ends is not None and not np.ptp(time.ends, axis=1).any() and side:
-        time = time.without_bounds()
-    if time.ends is not None and _firsts_near(*time.dates()) is not None:
-        time = time.without_bounds().remarking("time bounds halfway between the stamps ignored")
+    if (ends := time.ends) is not None:
+        days = np.ptp(ends, axis=1) / DAY
+        if side and not days.any():
+            time = time.without_bounds()
+        elif 27 <= np.median(days) <= 32 and _firsts_near(*time.dates()) is not None:
+            time = time.without_bounds().remarking(
+                "time bounds from mid-month to mid-month ignored"
+            )
     if time.bounds or not time.calendar:
         return time
     time = _unrounded(time)

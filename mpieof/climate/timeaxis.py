@@ -146,6 +146,12 @@ class TimeAxis:
             )
         return self.dates(purpose)
 
+    def check_months_match(self, other: "TimeAxis", purpose: str) -> None:
+        """Stop if the months of one axis are unsure. If both are, they err alike."""
+        if (UNSURE in self.remarks) != (UNSURE in other.remarks):
+            self.sure_dates(purpose)
+            other.sure_dates(purpose)
+
     @cached_property
     def cadence(self) -> str | None:
         """One of "daily", "monthly" and "annual" if there is a step for each, gaps aside."""
