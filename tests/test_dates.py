@@ -159,10 +159,14 @@ def test_one_step_files_that_hold_a_month_twice(tmp_path):
 
 
 @pytest.mark.parametrize("days", [1, 15, 30])
-def test_one_step_files_that_are_not_monthly_repeat_nothing(tmp_path, days):
+@pytest.mark.parametrize("bounded", [False, True])
+def test_one_step_files_that_are_not_monthly_repeat_nothing(tmp_path, days, bounded):
     for i in range(5):
-        dated(tmp_path / f"{i}.nc", [182.0 + days * i], data=DATA[[i]])
-    assert_read(alone(tmp_path / "*.nc"), DATA[:5])
+        day = 182.0 + days * i
+        bounds = [[day - days / 2, day + days / 2]] if bounded else None
+        dated(tmp_path / f"{i}.nc", [day], bounds=bounds, data=DATA[[i]])
+    assert_read(result := alone(tmp_path / "*.nc"), DATA[:5])
+    assert "Steps" not in str(result)
 
 
 def test_variables_are_paired_by_month(tmp_path):

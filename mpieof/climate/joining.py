@@ -133,13 +133,15 @@ def _is_monthly(time: TimeAxis, files: np.ndarray) -> bool:
     moments, months = time.dates().moments, _months(time)
     if np.ptp(files) == 0 or np.unique([files, months], axis=1).shape[1] < time.size:
         return False
-    if time.ends is not None and np.ptp(time.ends, axis=1).any():
-        return bool(27 <= np.median(np.ptp(time.ends, axis=1)) / DAY <= 32)
-    within_files = np.abs(np.diff(moments))[np.diff(files) == 0]
-    steps = (within_files if len(within_files) else np.diff(np.unique(moments))) / DAY
-    if not len(within_files) and len(np.unique(months)) <= len(steps) and np.ptp(steps) < 0.01:
+    steps = np.diff(np.unique(moments)) / DAY
+    if len(steps) > 1 and np.ptp(steps) < 0.01 and len(np.unique(months)) <= len(steps):
         return False  # even steps of 30 days fall twice in some months
-    return bool(len(steps) and np.mean((steps > 27.5) & (steps < 31.5)) >= 1 / 3)
+    if time.ends is not None and (widths := np.ptp(time.ends, axis=1) / DAY).any():
+        steps = widths
+    elif (same_file := np.diff(files) == 0).any():
+        steps = np.abs(np.diff(moments))[same_file] / DAY
+    # Each repeated month makes a short step, and each gap a long one.
+    return bool(len(steps) and np.mean((steps > 26.5) & (steps < 31.5)) >= 1 / 3)
 
 
 def _labels(time: TimeAxis, files: np.ndarray) -> np.ndarray:

@@ -61,21 +61,26 @@ def in_cf_terms(time: TimeAxis) -> TimeAxis:
     times = time.coords.get(time.name or "")
     if not (times and time.size and np.isfinite(times.values).all()):
         return time
-    if "month_lengths" in times.attrs and not calendar_named(times.attrs["calendar"]):
-        calendar, convert = "noleap", _in_own_months
-    elif _are_years(times):
-        calendar = calendar_named(times.attrs.get("calendar", "proleptic_gregorian")) or "noleap"
-        convert = _in_years
-    else:
+    named = calendar_named(times.attrs.get("calendar", "proleptic_gregorian"))
+    own_months = "month_lengths" in times.attrs and not named
+    if not (own_months or _are_years(times)):
         return time
+    calendar = named or "noleap"
+
+    def moments(array: Array) -> np.ndarray:
+        values = array.values.astype(np.float64)
+        return (
+            _in_own_months(values, times, calendar) if own_months else _in_years(values, calendar)
+        )
+
     try:
-        stamps = convert(times.values.astype(np.float64), times, calendar)
-        bounds = time.bounds if time.bounds and np.isfinite(time.bounds.values).all() else None
-        ends = bounds and convert(bounds.values.astype(np.float64), times, calendar)
+        ends = (
+            moments(time.bounds) if time.bounds and np.isfinite(time.bounds.values).all() else None
+        )
+        dated = time.redated(moments(times), ends, calendar)
     except clock.NoDates:
         return time
-    dated = time.redated(stamps, ends, calendar)
-    return dated if convert is _in_years else dated.remarking("months as in month_lengths")
+    return dated.remarking("months as in month_lengths") if own_months else dated
 
 
 def _are_years(times: Array) -> bool:
@@ -89,7 +94,7 @@ def _are_years(times: Array) -> bool:
     return bool((match or twelfths) and times.values.min() >= 1000 and times.values.max() < 3000)
 
 
-def _in_years(years: np.ndarray, _: Array, calendar: str) -> np.ndarray:
+def _in_years(years: np.ndarray, calendar: str) -> np.ndarray:
     """Twelfths of a year are months; any other fraction is of the year's days."""
     half_months = np.round(24 * years)
     if (np.abs(24 * years - half_months) < 0.13).all():
