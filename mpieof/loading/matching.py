@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mpieof.climate.areas import unit_vectors
 from mpieof.climate.grid import ROUNDING, Array, Grid, is_latitude, is_longitude, is_vertical
+from mpieof.climate.sphere import unit_vectors
 from mpieof.climate.units import same
 from mpieof.errors import InputError
 
