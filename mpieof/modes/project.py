@@ -112,6 +112,7 @@ def _check_means(name: str, pcs: np.ndarray, variances: np.ndarray) -> None:
 def _check_seasons(anomaly: str, time: TimeAxis, fitted_on: TimeAxis) -> None:
     """Only steps with data need a climatology: a month of polar night may never have any."""
     if anomaly in ("monthly", "daily"):
+        time.check_months_match(fitted_on, "the result's climatology")
         lacking = np.flatnonzero(~np.isin(time.seasons(anomaly), fitted_on.seasons(anomaly)))
         if len(lacking):
             raise InputError(
