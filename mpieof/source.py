@@ -80,6 +80,3 @@ class Input:
     time: TimeAxis
     name: str  # for messages and the summary: "sst.nc", "13 files (a.nc … m.nc)"
     notes: list[tuple[str, str]] = field(default_factory=list)  # summary lines: ("Region", "…")
-    # For formats whose labels are known only after reading. Collective. Returns the pieces'
-    # column numbers in their true order, and the axis in that order.
-    sort_columns: Callable[[Team], tuple[np.ndarray, TimeAxis]] | None = None

@@ -119,7 +119,7 @@ class Encoding:
     @property
     def blank(self) -> Any:
         """A stored number that is missing, or None if there is none."""
-        return np.nan if self.dtype.kind == "f" else next(iter(self.fills), None)
+        return next(iter(self.fills), np.nan if self.dtype.kind == "f" else None)
 
     def is_fill(self, stored: np.ndarray) -> np.ndarray:
         """Where numbers equal a fill."""

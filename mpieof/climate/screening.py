@@ -16,7 +16,7 @@ _USUAL_FILLS = (
     *(float("9" * nines + "0" * zeros) / 10**point
       for nines in range(3, 10) for zeros in (0, 1) for point in range(nines - 1)),
     *(float(f"1e{power}") for power in (10, 12, 15, 20, 30, 32, 33, 34, 35, 36, 37, 38)),
-    *(99.0, 8888.0, 32766.0, 32767.0, 32768.0, 65535.0, 2.0**31 - 1, 2.0**31),
+    *(99.0, 8888.0),
     *(9.99e8, 9.999e20, 9e33, 9.99e33, 9.99999979e33, 2.56e33),  # GrADS, wgrib, CDO and MPAS
     *(2.0**100, 9.969209968386869e36),  # HYCOM and NetCDF
     float(np.finfo(np.float32).max),
@@ -27,6 +27,8 @@ _FILLS = {
     for kind in (np.float32, np.float64)
     for sign in (-1, 1)
 } - {99.0}
+# Packing puts the extremes of true data at the ends of a type, so only elsewhere are they suspect.
+_TYPE_ENDS = {-32768.0, -32767.0, 32766.0, 32767.0, 65535.0, -(2.0**31), 1 - 2.0**31, 2.0**31 - 1}
 
 
 class RangeCheck:
@@ -59,15 +61,17 @@ class RangeCheck:
 class FillCheck:
     """The extremes of one rank's values, with the usual fill values among them set apart."""
 
-    def __init__(self) -> None:
+    def __init__(self, packed: bool) -> None:
+        self._packed = packed
         self._low, self._high = np.inf, -np.inf
         self._suspects: dict[float, str] = {}
 
     def note(self, values: np.ndarray) -> None:
         """Take note of values, which have NaN for the missing."""
+        fills = _FILLS if self._packed else _FILLS | _TYPE_ENDS
         while values.size:
             low, high = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
-            suspects = {float(end): str(end) for end in (low, high) if float(end) in _FILLS}
+            suspects = {float(end): str(end) for end in (low, high) if float(end) in fills}
             if not suspects:
                 self._low, self._high = min(self._low, float(low)), max(self._high, float(high))
                 return

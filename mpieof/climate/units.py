@@ -43,8 +43,3 @@ def _respelt(units: object) -> str:
     for known, customary in _CUSTOMARY.items():
         text = re.sub(rf"(?<![a-z_])({customary})(?![a-z_])", known, text, flags=re.I)
     return text
-
-
-def canonical(units: object) -> str:
-    """The spelling that UDUNITS knows."""
-    return _respelt(units)

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from mpieof.climate import encoding
-from mpieof.climate.areas import Box
 from mpieof.climate.encoding import Encoding
 from mpieof.climate.grid import Array
+from mpieof.climate.measure import Box
 from mpieof.errors import InputError
 
 # Attributes whose words name other variables.

@@ -1,16 +1,14 @@
 """Deflated HDF5 chunks, inflated by libdeflate: quicker than by HDF5, and free to use threads."""
 
-from itertools import product
 from math import prod
 
 import deflate
 import h5py
 import numpy as np
 
-from mpieof.climate.areas import Box
+from mpieof.climate.measure import Box
 from mpieof.errors import blaming
 from mpieof.formats.libraries import LOCK, filters_of
-from mpieof.formats.tiles import cuts
 
 _SHUFFLE, _DEFLATE = h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_DEFLATE
 
@@ -28,17 +26,6 @@ class Deflated:
         """Whether a dataset has no other filters."""
         filters = filters_of(dataset)
         return filters in ([_DEFLATE], [_SHUFFLE, _DEFLATE]) and dataset.dtype.kind in "fiu"
-
-    def read(self, box: Box) -> np.ndarray:
-        """The values in a box."""
-        out = np.empty([side.stop - side.start for side in box], self._dtype)
-        for part in product(*map(cuts, box, self._chunk)):
-            place = tuple(
-                slice(p.start - b.start, p.stop - b.start) for p, b in zip(part, box, strict=True)
-            )
-            if not self.copy(part, out[place]):
-                out[place] = self._dataset[part]
-        return out
 
     def copy(self, box: Box, out: np.ndarray) -> bool:
         """Copy a box that lies within one chunk. False if that chunk is left to HDF5."""

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -164,9 +165,19 @@ def _common_grid(openers: list[Opener], parts: list[Part], joined: Joined) -> Gr
             pair = grids[first.grid_mark], grids[part.grid_mark]
             if difference := Grid.difference(*pair) or Grid.level_difference(*pair):
                 raise InputError(f"{both} are on different grids: {difference}. Regrid them first.")
-        mine, theirs = (each.header.attrs.get("units") for each in (first, part))
-        if units.conflict(mine, theirs):
-            raise InputError(f"{both} have {part.name} in {mine} and in {theirs}. Convert one.")
+    _check_units([parts[file] for file in used])
     if (grid := grids[first.grid_mark]).size == 0:
         raise InputError(f"{first.dataset}: {first.name} has no points.")
     return grid
+
+
+def _check_units(parts: list[Part]) -> None:
+    spellings: dict[str, Part] = {}
+    for part in parts:
+        spellings.setdefault(str(part.header.attrs.get("units", "")), part)
+    for (mine, first), (theirs, part) in combinations(spellings.items(), 2):
+        if units.conflict(mine, theirs):
+            raise InputError(
+                f"{first.dataset} and {part.dataset} have {part.name} in {mine} and in {theirs}. "
+                "Convert one."
+            )

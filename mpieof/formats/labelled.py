@@ -1,14 +1,17 @@
 """xarray objects as datasets, so that their coordinates mean what a file's do."""
 
 import threading
+from math import prod
 from numbers import Number
 from typing import Any
 
 import numpy as np
 import xarray
 
-from mpieof.climate.areas import Box
 from mpieof.climate.encoding import ATTRIBUTES, FILL_NAME, Encoding
+from mpieof.climate.measure import Box
+from mpieof.errors import blaming
+from mpieof.formats import tiles
 from mpieof.formats.dataset import REFERENCES, Dataset, Header
 
 # Not the libraries' lock, which dask's threads could wait for while this thread waits for them.
@@ -35,8 +38,16 @@ class Labelled(Dataset):
             header.attrs["coordinates"] = " ".join([*header.words("coordinates"), *attached])
 
     def read(self, name: str, box: Box) -> np.ndarray:
-        with _BACKEND:
-            return np.asarray(self._variables[name][box].values)
+        variable, header = self._variables[name], self.headers[name]
+        shape = [side.stop - side.start for side in box]
+        with _BACKEND, blaming(f"{self.name}: {name} cannot be read", RuntimeError):
+            small = header.chunks and prod(shape) > tiles.MOST_CHUNKS_A_READ * prod(header.chunks)
+            if variable.chunks or not small:
+                return np.asarray(variable[box].values)
+            out = np.empty(shape, header.dtype)
+            for part in tiles.parts(box, header.chunks, tiles.MOST_CHUNKS_A_READ):
+                out[tiles.within(part, box)] = variable[part].values
+            return out
 
 
 def _as_stored(variable: Any) -> Any:
@@ -98,19 +109,19 @@ def _as_decoded(attrs: dict[str, Any], own: dict[str, Any], dtype: np.dtype) -> 
     if not applied or stored.kind not in "fiu" or attrs.keys() & _PACKING:
         return attrs
     file = Encoding.of(stored, attrs | applied)
+    rest = {key: value for key, value in rest.items() if not FILL_NAME.fullmatch(key)}
 
     def decoded(numbers: Any, kind: np.dtype = dtype) -> np.ndarray:
         values = np.array(numbers).astype(np.promote_types(kind, np.float32))
-        values *= own.get("scale_factor", 1)  # in place, to round as xarray has
-        values += own.get("add_offset", 0)
+        with np.errstate(over="ignore"):  # in place, to round as xarray has
+            values *= own.get("scale_factor", 1)
+            values += own.get("add_offset", 0)
         return values
 
     declared = (np.ravel(applied.get(key, [])) for key in ("_FillValue", "missing_value"))
-    masked = [fill for fills in declared if fills.dtype.kind in "fiu" for fill in fills]
-    with np.errstate(all="ignore"):
-        left = [fill for fill in file.fills if fill not in np.array(masked).astype(file.dtype)]
-        rest = {key: value for key, value in rest.items() if not FILL_NAME.fullmatch(key)}
-        rest |= {"missing_value": decoded(left)} if left else {}
+    masked = [fill for fills in declared for fill in fills.tolist()]  # if they are equal exactly
+    if left := [fill for fill in file.fills if fill.item() not in masked]:
+        rest["missing_value"] = decoded(left)
     names = _RANGES[:0:-1] if file.scale < 0 else _RANGES[1:]
     for name, end, side in zip(names, (file.low, file.high), (-1, 1), strict=True):
         if end is not None and file.packed and file.dtype.kind != "f":

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mpieof.climate.areas import Box
+from mpieof.climate.measure import Box
 from mpieof.formats.dataset import Dataset, Header
 from mpieof.formats.libraries import reading
 

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 import netCDF4
 import numpy as np
 
-from mpieof.climate.areas import Box
+from mpieof.climate.measure import Box
 from mpieof.errors import InputError
 from mpieof.formats.dataset import Header
 from mpieof.formats.libraries import reading

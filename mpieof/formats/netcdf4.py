@@ -13,11 +13,12 @@ from typing import Any
 import h5py
 import numpy as np
 
-from mpieof.climate.areas import Box
 from mpieof.climate.encoding import Encoding
+from mpieof.climate.measure import Box
 from mpieof.formats.dataset import Header, short_name
 from mpieof.formats.libraries import filters_of, load_filters, open_hdf5, reading
 from mpieof.formats.stored import Stored
+from mpieof.formats.unwritten import fill_values
 from mpieof.source import CACHED_PIECE_BYTES
 
 _HIDDEN = ("CLASS", "NAME", "DIMENSION_LIST", "DIMENSION_LABELS", "REFERENCE_LIST")
@@ -71,6 +72,7 @@ class Netcdf4:
                 dataset = self._file[other if other in self._file else name]
                 if _dtype(dataset).kind not in "fiub" or not box:
                     return _read_small(dataset, box)
+                fill_values(dataset)  # refuses one whose values lie in files that are missing
                 blank = Encoding.of(_dtype(dataset), _attributes(dataset)).blank
                 self._stored[name] = Stored(dataset, blank)
         return self._stored[name].read(box)

@@ -1,19 +1,16 @@
 """Reading boxes of an HDF5 dataset, whatever its chunks and filters, in bounded memory."""
 
-from itertools import product
 from math import prod
 
 import h5py
 import numpy as np
 
-from mpieof.climate.areas import Box
+from mpieof.climate.measure import Box
 from mpieof.errors import InputError
 from mpieof.formats import tiles
 from mpieof.formats.deflated import Deflated
 from mpieof.formats.libraries import load_filters, reading
 
-# HDF5 takes about 7 kB for each chunk that one read touches, however small the chunks are.
-MOST_CHUNKS_A_READ = 512
 # HDF5 counts a chunk index by its size on disk, and it takes ten times as much in memory.
 _INDEX_CACHE_BYTES = 2**20
 # HDF5 inflates a smaller chunk before Python has called libdeflate.
@@ -27,9 +24,14 @@ class Stored:
     """
 
     def __init__(self, dataset: h5py.Dataset, blank: float | None) -> None:
-        self._dataset, self._blank, self._path = dataset, blank, dataset.file.filename
+        self._dataset, self._path, self._chunk = dataset, dataset.file.filename, dataset.chunks
         self._shape, self._dtype = dataset.shape, np.dtype(dataset.dtype.str)
-        self._chunk, self._own_fill = dataset.chunks, dataset.fillvalue
+        self._blank = None if blank is None else np.asarray(blank).astype(self._dtype)
+        # For a chunk never written, HDF5 gives its own fill, or leaves the buffer as it was.
+        settings = dataset.id.get_create_plist()
+        undefined = settings.fill_value_defined() == h5py.h5d.FILL_VALUE_UNDEFINED
+        self._unfilled = undefined or settings.get_fill_time() == h5py.h5d.FILL_TIME_NEVER
+        self._marker = (self._blank or 0) if self._unfilled else dataset.fillvalue
         load_filters(dataset)
         _limit_index_cache(dataset.file)
         large = self._chunk and prod(self._chunk) >= _QUICK_FROM
@@ -43,11 +45,8 @@ class Stored:
             self._leave_blank(out)
         if any(side.start >= side.stop for side in held):
             return out
-        cell = self._chunk or self._shape
-        most = prod(cell) * (1 if self._quick else MOST_CHUNKS_A_READ)
-        counts = [side.stop - side.start + n - 1 for side, n in zip(held, cell, strict=True)]
-        for part in product(*map(tiles.cuts, held, tiles.grown(cell, counts, most))):
-            place = _within(part, box)
+        for part in tiles.parts(held, self._chunk, 1 if self._quick else tiles.MOST_CHUNKS_A_READ):
+            place = tiles.within(part, box)
             if not (self._quick and self._quick.copy(part, out[place])):
                 with reading(self._path):
                     self._read_plainly(part, out, place)
@@ -61,16 +60,19 @@ class Stored:
             else:
                 self._leave_blank(target)
             return
-        # A chunk never written comes back as HDF5's fill, often 0, or is left as it was. So only
-        # chunks that begin with that number need be looked up.
+        if self._unfilled:
+            target[...] = self._marker
+        self._dataset.read_direct(out, part, place)
+        if self._marker != self._marker or self._marker == self._blank:
+            return
+        # The marker, often 0, could be data too. Only a chunk that is full of it is looked up.
         sides = list(map(tiles.cuts, part, self._chunk))
         firsts = np.ix_(*([cut.start - side[0].start for cut in side] for side in sides))
-        target[firsts] = fill = self._own_fill
-        self._dataset.read_direct(out, part, place)
-        for index in np.argwhere((target[firsts] == fill) | (target[firsts] != target[firsts])):
+        for index in np.argwhere(target[firsts] == self._marker):
             cell = tuple(side[i] for side, i in zip(sides, index, strict=True))
-            if not self._is_written(cell):
-                self._leave_blank(target[_within(cell, part)])
+            values = target[tiles.within(cell, part)]
+            if (values == self._marker).all() and not self._is_written(cell):
+                self._leave_blank(values)
 
     def _is_written(self, cell: Box) -> bool:
         corner = tuple(s.start - s.start % n for s, n in zip(cell, self._chunk, strict=True))
@@ -87,12 +89,6 @@ class Stored:
                 "has no _FillValue to stand for that. Write it in full, or leave that part out."
             )
         out[...] = self._blank
-
-
-def _within(inner: Box, outer: Box) -> Box:
-    """Where `inner` lies in an array that holds `outer`."""
-    pairs = zip(inner, outer, strict=True)
-    return tuple(slice(i.start - o.start, i.stop - o.start) for i, o in pairs)
 
 
 def _limit_index_cache(file: h5py.File) -> None:

@@ -1,17 +1,21 @@
 """Cutting the chosen part of a stored array into reads that each take a chunk once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import product
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
+from mpieof.climate.measure import Box
 from mpieof.pieces import Indices
 
 # Reading fewer neighbouring values than this saves nothing: a disk moves whole pages.
 SMALLEST_READ = 1024
 # With fewer steps, a piece would be stored a few bytes a row, and memory moves whole lines.
 FEWEST_STEPS = 32
+# HDF5 takes about 7 kB for each chunk that one read touches, however small the chunks are.
+MOST_CHUNKS_A_READ = 512
 
 
 class Span(NamedTuple):
@@ -62,6 +66,20 @@ def cuts(side: slice, chunk: int) -> list[slice]:
     """A run of an axis, cut wherever a chunk ends."""
     starts = range(side.start - side.start % chunk, side.stop, chunk)
     return [slice(max(side.start, start), min(side.stop, start + chunk)) for start in starts]
+
+
+def parts(box: Box, chunks: Sequence[int] | None, most: int) -> Iterable[Box]:
+    """A box in parts that share no chunk and touch `most` chunks at most."""
+    if not chunks:
+        return [box]
+    reach = [side.stop - side.start + n - 1 for side, n in zip(box, chunks, strict=True)]
+    return product(*map(cuts, box, grown(chunks, reach, most * prod(chunks))))
+
+
+def within(inner: Box, outer: Box) -> Box:
+    """Where `inner` lies in an array that holds `outer`."""
+    pairs = zip(inner, outer, strict=True)
+    return tuple(slice(i.start - o.start, i.stop - o.start) for i, o in pairs)
 
 
 def inflating_bytes(chunks: Sequence[int] | None, stored: np.dtype, held: np.dtype) -> int:

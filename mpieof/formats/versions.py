@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mpieof.climate.areas import Box
+from mpieof.climate.measure import Box
 from mpieof.formats.dataset import Dataset, Header, Opener, short_name
 
 VERSION = "expver"

@@ -25,7 +25,7 @@ def read_checked(
     if (checks := source.checks) is None:
         deliver(team, source.pieces(team, limit), owners, receive, limit, total_bytes)
         return
-    source.range_check, fills = RangeCheck(checks.valid_range), FillCheck()
+    source.range_check, fills = RangeCheck(checks.valid_range), FillCheck(bool(source.packing))
     source.rejected, markers = 0, _markers(checks.missing_value, source.dtype)
 
     def pieces() -> Generator[Piece, None, None]:
