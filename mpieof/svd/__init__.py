@@ -1,1 +1,1 @@
-"""The leading singular triplets of a RowMatrix: no files and no climate."""
+"""The leading singular triplets of a matrix or an operator: no files and no climate."""

@@ -1,26 +1,48 @@
-"""Block Lanczos on AᵀA, with thick restarts: several vectors a pass, so few passes."""
+"""Block Lanczos on MᴴM: several vectors a pass, so few passes. This file decides when it ends."""
 
 import numpy as np
 
 from mpieof.errors import InputError
-from mpieof.matrix import Product, RowMatrix
-from mpieof.options import Options
-from mpieof.svd.accuracy import NOISE, SINGLE_REACH, Accuracy
-from mpieof.svd.deflation import joined, without
-from mpieof.svd.tsqr import tsqr
-from mpieof.team import Team
+from mpieof.svd.accuracy import (
+    CLUSTER,
+    NOISE,
+    ROUNDING,
+    SINGLE_BLUR,
+    SINGLE_REACH,
+    Accuracy,
+    clustered,
+)
+from mpieof.svd.lanczos import Lanczos, capacity
+from mpieof.svd.operators import Operator, Product
+from mpieof.svd.search import Eigenpairs, completed, without
+from mpieof.svd.space import Basis, Settings, Space, widest
 
 MAX_PASSES = 5000
+# Float32 arithmetic that has not converged in this many passes hands its best vectors to float64.
+MAX_SINGLE_PASSES = 300
 # A small residual beside σ₁ proves little for a small mode, so it must be small beside its own λ.
-OWN_RESIDUAL = 2e-5
-# Values closer than this, relatively, may be taken for copies of one.
-CLUSTER = 10 * OWN_RESIDUAL
-ROUNDING = np.finfo(float).eps
+OWN_RESIDUAL = CLUSTER / 10
+# Ritz values rise towards the eigenvalues, so only this much of a gap between them is counted.
+GAP_TRUSTED = 0.1
 
 
-def block(matrix: RowMatrix, options: Options) -> np.ndarray:
-    """The leading eigenvectors of AᵀA."""
-    return converge(matrix.quick(), options, np.empty((0, matrix.shape[1])))
+def block(operator: Operator, settings: Settings) -> Basis:
+    """The leading eigenvectors of MᴴM."""
+    return _Iteration(operator, settings).run(settings.start, trusted=settings.start is None)
+
+
+def refine(operator: Operator, settings: Settings, rough: np.ndarray) -> Basis:
+    """The same from what `block` has found in float32."""
+    return _Iteration(operator, settings).run(rough, trusted=True)
+
+
+def below(operator: Operator, settings: Settings, guesses: np.ndarray, settled: int) -> Basis:
+    """The same, with the first `settled` guesses kept as they are.
+
+    These are taken out of the operator, so that their rounding errors cannot swamp much smaller
+    values.
+    """
+    return _Iteration(operator, settings, guesses[:settled]).run(guesses[settled:], trusted=False)
 
 
 def block_size(k: int, streamed: bool) -> int:
@@ -29,136 +51,82 @@ def block_size(k: int, streamed: bool) -> int:
     return 2 * size if streamed else size
 
 
-def capacity(k: int, size: int) -> int:
-    """The vectors in the basis at which it is cut back."""
-    return max(3 * k + 2 * size, k + 12 * size, 96) if size < k else 6 * size + 64
+def vectors_held(n: int, settings: Settings) -> int:
+    """By rank 0, from random vectors or from guesses: the basis, and some copies of a block."""
+    k = settings.k
+    sizes = k + 1, block_size(k, False), block_size(k, True)
+    return max(widest(capacity(k, size), n) + 8 * min(n, size) for size in sizes)
 
 
-def converge(
-    matrix: RowMatrix, options: Options, start: np.ndarray, settled: int = 0
-) -> np.ndarray:
-    """The leading eigenvectors, from the guesses `start` and as many random vectors as needed.
+class _Iteration:
+    """One solution, of the operator divided by its squared norm and without the `known` vectors."""
 
-    The first `settled` guesses are kept as they are, and taken out of the operator, so that their
-    rounding errors cannot swamp much smaller values.
-    """
-    known, start = start[:settled], start[settled:]
-    k, n = options.k - settled, matrix.shape[1]
-    accuracy, rng = Accuracy.of(matrix.dtype), np.random.default_rng(options.seed)
+    def __init__(
+        self, operator: Operator, settings: Settings, known: np.ndarray | None = None
+    ) -> None:
+        self._operator, self._space = operator, Space(operator, settings.seed)
+        self._known = self._space.empty() if known is None else known
+        self._k, self._accuracy = settings.k - len(self._known), Accuracy.of(operator.held_as)
+        self._size = block_size(self._k, operator.streamed)
+        self._largest = 0.0  # λ₁, as far as it has been seen
 
-    def solve(product: Product) -> np.ndarray:
-        def run(guesses: np.ndarray, size: int) -> _Lanczos:
-            fresh = rng.standard_normal((max(0, size - len(guesses)), n))
-            operator = without(known, product, matrix.squared_norm)
-            lanczos = _Lanczos(operator, np.vstack([guesses, fresh])[:n], k, rng)
-            lanczos.iterate(accuracy, single=matrix.arithmetic == np.float32)
+    def run(self, guesses: np.ndarray | None, trusted: bool) -> Basis:
+        """`trusted` guesses are none, or the leading vectors of a run from random ones."""
+        operator, space, known, k = self._operator, self._space, self._known, self._k
+
+        def more(remainder: Product, guess: np.ndarray) -> Eigenpairs:
+            count = min(k, self._size // 2)
+            return self._converge(remainder, guess, count, trusted=False).ritz_pairs(count)
+
+        def solve(normal_times: Product) -> Basis:
+            product = without(known, lambda v: normal_times(v) / operator.squared_norm, space)
+            if len(known):
+                first = known[:1]
+                self._largest = space.dots(first, normal_times(first))[0] / operator.squared_norm
+            lanczos = self._converge(product, guesses, k, trusted)
+            values = lanczos.values
+            crowded = (clustered(values) & (values > NOISE))[:k].any()
+            if operator.single or lanczos.complete or (trusted and not crowded):
+                found = Basis(lanczos.ritz_pairs(k + 1)[1])
+            else:
+                pairs, tolerance = lanczos.ritz_pairs(k), self._accuracy.value * self._largest**0.5
+                del lanczos  # its memory serves the next one
+                found = completed(pairs, more, product, space, k, tolerance / 4)
+            if not len(known):
+                return found
+            return Basis(space.orthonormal(np.vstack([known, found.vectors])), found.beyond)
+
+        return operator.iterate(solve)
+
+    def _converge(
+        self, product: Product, guesses: np.ndarray | None, k: int, trusted: bool
+    ) -> Lanczos:
+        """Grow a basis until its k leading Ritz vectors are as good as the products allow."""
+        space, single = self._space, self._operator.single
+        lanczos = Lanczos(product, space, space.filled(guesses, self._size), k)
+        # A block from random vectors converges on its nearest neighbours together, so the gap that
+        # counts for a value ends a block further on. Guesses vouch only for the gap that ends at k.
+        ends = np.maximum(np.arange(k) + (lanczos.size - 1 if guesses is None else 0), k)
+        for _ in range(MAX_SINGLE_PASSES if single else MAX_PASSES):
+            residuals, values = lanczos.extend(), lanczos.values.clip(0)
+            self._largest = max(self._largest, values[0])
+            if lanczos.complete:
+                return lanczos
+            if len(values) > k:
+                # A cluster may hide more values than it shows, so there no gap is counted.
+                gaps = (values[:k] - values.take(ends, mode="clip")) * ~clustered(values)[:k]
+                allowed = self._allowed(values[:k], gaps * GAP_TRUSTED * trusted)
+                if space.team.broadcast(bool(np.all(residuals <= allowed))):
+                    return lanczos
+        if single:
             return lanczos
-
-        lanczos = run(start, block_size(k, matrix.streamed_bytes > 0))
-        if lanczos.may_lack_copies():
-            lanczos = run(start[:0], k)
-        return joined(known, lanczos.ritz_vectors(k))
-
-    return matrix.on_root(solve)
-
-
-class _Lanczos:
-    """An orthonormal basis Q, with AᵀA·Q = Q·H + (the next block)·(its coupling)."""
-
-    def __init__(self, product: Product, start: np.ndarray, k: int, rng: np.random.Generator):
-        self._product, self._k, self._rng = product, k, rng
-        self._size, self._n = start.shape
-        self._store = np.empty((min(self._n, capacity(k, self._size)), self._n))
-        self._basis, self._restarts = self._store[:0], 0
-        self._projected = np.empty((0, 0))  # H
-        self._values, self._turn = np.empty(0), np.empty((0, 0))  # its eigenpairs, descending
-        self._next = self._orthonormal(start)
-
-    def iterate(self, accuracy: Accuracy, single: bool) -> None:
-        """Grow the basis until its k leading Ritz vectors are as good as the products allow."""
-        for _ in range(MAX_PASSES):
-            residuals = self._extend()
-            if len(self._basis) == self._n or self._converged(residuals, accuracy, single):
-                return
-            if len(self._basis) + len(self._next) > len(self._store):
-                self._make_room()
         raise InputError(f"block Lanczos has not converged in {MAX_PASSES} passes")
 
-    def ritz_vectors(self, count: int) -> np.ndarray:
-        """The best `count` eigenvectors within the basis."""
-        return self._turn[:, :count].T @ self._basis
-
-    def may_lack_copies(self) -> bool:
-        """Whether a value has nearly as many copies as a block has vectors, the most it finds."""
-        if self._size >= self._k or len(self._basis) == self._n:
-            return False
-        crowded = self._clustered(self._size - 2) & (self._values > NOISE)
-        return bool(crowded[: self._k - self._size + 2].any())
-
-    def _clustered(self, count: int) -> np.ndarray:
-        """Which Ritz values lie in a cluster of at least `count`."""
-        upper, lower = self._values[: len(self._values) - count + 1], self._values[count - 1 :]
-        return np.convolve(upper - lower <= CLUSTER * upper + 16 * ROUNDING, np.ones(count)) > 0
-
-    def _extend(self) -> np.ndarray:
-        """One pass. Returns the residual norms of the leading Ritz vectors."""
-        old, new = len(self._basis), len(self._next)
-        self._basis = self._store[: old + new]
-        self._basis[old:] = self._next
-        image = self._product(self._next)
-        overlaps = image @ self._basis.T
-        image -= overlaps @ self._basis
-        self._projected = np.pad(self._projected, (0, new))
-        self._projected[old:] = overlaps  # eigh reads the lower triangle
-        values, turn = np.linalg.eigh(self._projected)
-        self._values, self._turn = values[::-1], turn[:, ::-1]
-        if old + new == self._n:
-            return np.zeros(self._k)
-        directions, coupling = tsqr(Team(), image.T)
-        self._next = self._orthonormal(directions.T)
-        return np.linalg.norm(coupling @ self._turn[old:, : self._k], axis=0)
-
-    def _orthonormal(self, vectors: np.ndarray) -> np.ndarray:
-        """Orthonormal vectors beyond the basis; random ones stand in for any that lie in it."""
-        count = min(len(vectors), self._n - len(self._basis))
-        while True:
-            vectors = vectors - (vectors @ self._basis.T) @ self._basis
-            squares, turn = np.linalg.eigh(vectors @ vectors.T)
-            squares, turn = squares[-count:], turn[:, -count:]
-            sound = squares > 1e-10 * max(1, squares[-1])
-            vectors = (turn[:, sound] / np.sqrt(squares[sound])).T @ vectors
-            if squares[0] > 0.5 and squares[-1] < 2:  # little was lost, so rounding did no harm
-                return vectors
-            fresh = self._rng.standard_normal((count - len(vectors), self._n)) / np.sqrt(self._n)
-            vectors = np.vstack([vectors, fresh])
-
-    def _converged(self, residuals: np.ndarray, accuracy: Accuracy, single: bool) -> bool:
-        k, values = self._k, self._values.clip(0)
-        if len(values) < k:
-            return False
-        leading, scale = values[:k], np.sqrt(values[:k] * values[0])
-        # A value's error is at most its residual, and residual² / gap where the basis shows a gap
-        # beyond it. A cluster may hide more values than it shows, so there no gap is trusted.
-        beyond = np.minimum(np.maximum(np.arange(k) + self._size - 1, k), len(values) - 1)
-        gaps = (leading - values[beyond]) * ~self._clustered(min(2, len(values)))[:k]
-        error = accuracy.value * scale / 4
-        allowed = np.minimum.reduce(
-            [
-                np.maximum(error, np.sqrt(error * gaps / 10)),
-                accuracy.residual * scale / 2,
-                OWN_RESIDUAL * leading,
-            ]
-        )
-        out_of_reach = single and leading[-1] < SINGLE_REACH**2 * values[0]
-        floor = 1e-6 if out_of_reach else ROUNDING / 4
-        return bool(np.all(residuals <= np.maximum(allowed, floor * values[0])))
-
-    def _make_room(self) -> None:
-        """Cut the basis back to its best vectors or, if that keeps failing, let it grow."""
-        self._restarts += 1
-        if self._restarts in (20, 40, 60):  # a tight cluster that is wider than the basis stalls
-            self._store = np.resize(self._store, (min(self._n, 2 * len(self._store)), self._n))
-            return
-        keep = max(self._k + self._size, len(self._store) // 3)
-        self._store[:keep] = self.ritz_vectors(keep)
-        self._basis, self._projected = self._store[:keep], np.diag(self._values[:keep])
+    def _allowed(self, values: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+        """The residuals that keep the promise, or else the least that the arithmetic can give."""
+        allowed = self._accuracy.allowed(values, self._largest, gaps)
+        floor = ROUNDING / 4
+        if self._operator.single:  # out of its reach, float64 will have to go on in any case
+            floor = SINGLE_BLUR if values[-1] >= SINGLE_REACH**2 * values[0] else 1e-6
+        least = floor * np.sqrt(values[0] * self._largest)
+        return np.maximum(np.minimum(allowed, OWN_RESIDUAL * values), least)

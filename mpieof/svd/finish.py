@@ -1,35 +1,52 @@
-"""From a basis to modes: the step that all methods share."""
+"""From a basis to modes, by Rayleigh–Ritz on M·V: the step that all methods share."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from mpieof.matrix import RowMatrix
 from mpieof.pieces import blocks
 from mpieof.svd.accuracy import NOISE
+from mpieof.svd.operators import Operator
+from mpieof.svd.space import Basis, Settings, Space
 from mpieof.svd.tsqr import CACHED_ROWS, r_factor
 
 
-class Triplets(NamedTuple):
-    """Singular triplets, descending. All but `left` are the same on every rank."""
+@dataclass(frozen=True)
+class Triplets:
+    """Singular triplets M·v = σu, descending, so that M ≈ left · values · conj(right).
+
+    All but `left` are the same on every rank, unless the operator's columns are split too.
+    """
 
     values: np.ndarray  # (k,)
     left: np.ndarray  # (this rank's rows, k)
-    right: np.ndarray  # (k, n)
-    residual: np.ndarray  # (k,) ‖Aᵀu − σv‖ / σ₁
+    right: np.ndarray  # (k, columns)
+    residual: np.ndarray  # (k,) ‖Mᴴu − σv‖ / σ₁
+    next_value: float | None  # σₖ₊₁ from below: the nearer it is to σₖ, the better the estimate
+    method: str
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return iter((self.values, self.left, self.right, self.residual))
 
 
-def finish(matrix: RowMatrix, basis: np.ndarray, k: int) -> Triplets:
-    """The best k triplets, less those that are noise, in the span of the orthonormal `basis`."""
-    team = matrix.team
-    image, normal = matrix.both_products(basis)
+def finish(operator: Operator, basis: Basis, settings: Settings) -> Triplets:
+    """The best k triplets, less those that are noise, in the span of the basis."""
+    team = operator.team
+    image, normal = operator.both_products(basis.vectors)
     r = r_factor(team, image)
     values, turn = team.on_root(lambda: np.linalg.svd(r, full_matrices=False)[1:])
-    k = min(k, int(np.sum(values**2 >= NOISE * matrix.squared_norm)))
-    values, turn = values[:k], turn[:k]
+    noise = np.sqrt(NOISE * operator.squared_norm)
+    k = min(settings.k, int(np.sum(values >= noise)))
+    following = float(values[k:].max(initial=np.sqrt(max(basis.beyond, 0) * operator.squared_norm)))
+    values, turn = values[:k], turn[:k].conj()
     to_left = turn.T / values
     for part in blocks(len(image), CACHED_ROWS):
         image[part, :k] = image[part] @ to_left
-    right = turn @ basis
-    misfit = (to_left.T @ normal - values[:, None] * right) / values[0]
-    return Triplets(values, image[:, :k], *team.broadcast((right, np.linalg.norm(misfit, axis=1))))
+    right = turn @ basis.vectors
+    misfit = (to_left.T @ normal - values[:, None] * right) / values[:1, None]
+    residual = np.sqrt(Space(operator, settings.seed).dots(misfit, misfit))
+    if not operator.split:
+        right, residual = team.broadcast((right, residual))
+    next_value = following if following >= noise else None
+    return Triplets(values, image[:, :k], right, residual, next_value, settings.method)

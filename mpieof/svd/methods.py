@@ -1,7 +1,6 @@
 """The table of solvers, and the way from a method's name to checked triplets."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,82 +9,143 @@ from mpieof.errors import InputError
 from mpieof.matrix import RowMatrix
 from mpieof.options import Options
 from mpieof.svd import block, exact, gram, randomized
-from mpieof.svd.accuracy import DOUBLE_REACH, SINGLE_REACH, Accuracy
+from mpieof.svd.accuracy import DOUBLE_REACH, SINGLE_BLUR, SINGLE_REACH, Accuracy, clustered
 from mpieof.svd.finish import Triplets, finish
+from mpieof.svd.operators import Operator, Stack
+from mpieof.svd.search import SPARE_VECTORS
+from mpieof.svd.space import Basis, Settings
 
 
 class Solver(NamedTuple):
-    """A way to an orthonormal (vectors, n) basis that holds the leading right singular vectors."""
+    """A way to a basis that holds the leading right singular vectors."""
 
-    basis: Callable[[RowMatrix, Options], np.ndarray]
+    basis: Callable[[Operator, Settings], Basis]
     title: str  # for the summary; options may be named in braces
-    vectors_held: Callable[[int, Options], int]  # by rank 0, given n
+    vectors_held: Callable[[int, Settings], int]  # by rank 0, given their length
     passes: int  # roughly; one with many vectors counts twice
     accurate: bool = True  # whether it promises `Accuracy`
-    quick: bool = True  # whether it works on `matrix.quick()`
+    quick: bool = True  # whether it may work in float32
+    splits: bool = False  # whether it takes an operator whose columns are split among the ranks
+    refine: Callable[[Operator, Settings, np.ndarray], Basis] | None = None  # after float32
 
 
 SOLVERS = {
-    "exact": Solver(exact.exact, "ARPACK", lambda n, o: exact.vectors_held(o.k), 64, quick=False),
+    "exact": Solver(exact.exact, "ARPACK", exact.vectors_held, 64, quick=False),
     "randomized": Solver(
         randomized.randomized,
         "{power_iters} power iterations, {oversample} extra vectors, seed {seed}",
-        lambda n, o: 4 * (o.k + o.oversample),
+        randomized.vectors_held,
         40,
         accurate=False,
+        splits=True,
     ),
     "block": Solver(
-        block.block,
-        "block Lanczos",
-        lambda n, o: min(n, block.capacity(o.k, block.block_size(o.k, False))) + 2 * o.k,
-        30,
+        block.block, "block Lanczos", block.vectors_held, 30, splits=True, refine=block.refine
     ),
-    "gram": Solver(gram.gram, "eigenvectors of AᵀA", lambda n, o: 2 * n, 2),
+    "gram": Solver(gram.gram, "eigenvectors of AᵀA", gram.vectors_held, 2),
 }
 
 
-def choose(options: Options, rows: int, columns: int, ranks: int, streamed: bool = False) -> str:
-    """The method that `options` names, or for `auto` the quickest on this shape."""
-    if options.method != "auto":
-        return options.method
+class Held(NamedTuple):
+    """The most float64 vectors, as long as a row, that a solution holds at once."""
+
+    root: int
+    others: int
+
+
+def settings_of(options: Options, start: np.ndarray | None = None) -> Settings:
+    """What the solvers need of the options."""
+    return Settings(
+        options.k, options.method, options.seed, options.oversample, options.power_iters, start
+    )
+
+
+def choose(
+    asked: Options | Settings,
+    rows: int,
+    columns: int,
+    ranks: int,
+    streamed: bool = False,
+    cost: int = 1,
+) -> str:
+    """The method that is asked for, or for `auto` the quickest on this shape of A."""
+    if asked.method != "auto":
+        return asked.method
     # In multiplications a row: AᵀA costs n²/2, and its eigenvectors fall to one rank.
     by_gram = columns**2 / 2 + 8 * columns**3 * ranks / max(rows, 1)
-    by_block = columns * (200 + 7 * options.k) * (4 if streamed else 1)
+    by_block = columns * (200 + 7 * asked.k) * max(cost, 4 if streamed else 1)
     return "gram" if by_gram < by_block or columns <= 200 else "block"
 
 
+def vectors_held(
+    options: Options, rows: int, columns: int, ranks: int, streamed: bool = False
+) -> Held:
+    """The memory of `singular_triplets` on any spectrum, but for what grows with the rows."""
+    method = choose(options, rows, columns, ranks, streamed)
+    settings = settings_of(options)._replace(k=min(options.k, rows, columns))
+    solver = SOLVERS[method]
+    spare = max(SPARE_VECTORS if solver.accurate else options.oversample, 1)
+    others = max(5 * min(columns, settings.k + spare), 2 * columns if method == "gram" else 0)
+    rerun = block.vectors_held(columns, settings) if solver.accurate else 0
+    return Held(max(others, solver.vectors_held(columns, settings), rerun), others)
+
+
 def singular_triplets(matrix: RowMatrix, options: Options) -> Triplets:
-    """The leading `options.k` triplets, or as many as exist, by a method that is not `auto`."""
-    options = replace(options, k=min(options.k, *matrix.shape))
-    solver, team = SOLVERS[options.method], matrix.team
-    with matrix.solving(solver.passes):
+    """The leading `options.k` triplets of a matrix, or as many as exist."""
+    return solve(Stack(matrix), settings_of(options))
+
+
+def solve(operator: Operator, settings: Settings) -> Triplets:
+    """The leading `settings.k` triplets of an operator, or as many as exist.
+
+    A method that cannot take split columns gives way to `block`, which keeps the same promise.
+    """
+    team, shape = operator.team, operator.matrices[0].shape
+    method = choose(settings, *shape, team.size, operator.streamed, operator.cost)
+    if operator.split and not SOLVERS[method].splits:
+        method = "block"
+    settings = settings._replace(k=min(settings.k, *operator.shape), method=method)
+    solver = SOLVERS[method]
+    # Guesses may lack a leading vector, and only float64 can search for it.
+    quick = solver.quick and not (solver.accurate and settings.start is not None)
+    with operator.solving(solver.passes):
         with team.phase("solve"):
-            basis = solver.basis(matrix, options)
+            working = operator.quick() if quick else operator
+            basis = solver.basis(working, settings)
         with team.phase("finish"):
-            triplets = finish(matrix, basis, options.k)
-            if solver.accurate:
-                single = solver.quick and matrix.quick().arithmetic == np.float32
-                return _polished(matrix, options, triplets, basis if single else None)
-            return triplets
+            if not solver.accurate:
+                return finish(operator, basis, settings)
+            return _checked(operator, basis, settings, working.single)
 
 
-def _polished(
-    matrix: RowMatrix, options: Options, found: Triplets, single: np.ndarray | None
-) -> Triplets:
-    """Triplets that keep the promise. `single` is the basis, if float32 arithmetic found it."""
-    k, bound = options.k, Accuracy.of(matrix.dtype).residual
-
-    def reaches(fraction: float) -> bool:
-        return bool(found.values[-1] >= fraction * found.values[0])
-
-    if single is not None:
-        apart = np.all(found.values[1:] < (1 - block.CLUSTER) * found.values[:-1])
-        whole = len(found.values) == k and found.residual.max() <= bound
-        if not (whole and apart and reaches(SINGLE_REACH)):
-            found = finish(matrix, block.converge(matrix, options, single), k)
-    elif matrix.dtype == np.float64 and not reaches(DOUBLE_REACH):
+def _checked(operator: Operator, basis: Basis, settings: Settings, single: bool) -> Triplets:
+    """Triplets that keep the promise. `single` says that float32 arithmetic found the basis."""
+    solver, accuracy = SOLVERS[settings.method], Accuracy.of(operator.held_as)
+    found = finish(operator, basis, settings)
+    if not len(found.values):
+        raise InputError("there are no modes: nothing is left of the data but rounding noise")
+    if single and not operator.team.broadcast(_single_sufficed(found, settings.k, accuracy)):
+        del found  # its left vectors would double the memory
+        if solver.refine:
+            basis = solver.refine(operator, settings, basis.vectors)
+        else:
+            basis = solver.basis(operator, settings)
+        found = finish(operator, basis, settings)
+    elif operator.held_as == np.float64 and found.values[-1] < DOUBLE_REACH * found.values[0]:
         large = int(np.sum(found.values >= 100 * DOUBLE_REACH * found.values[0]))
-        found = finish(matrix, block.converge(matrix, options, found.right, large), k)
-    if not (worst := found.residual.max()) <= bound:
-        raise InputError(f"{options.method} has not converged: a residual is {worst:.1e}")
+        guesses = found.right
+        del found
+        found = finish(operator, block.below(operator, settings, guesses, large), settings)
+    if not (worst := found.residual.max()) <= accuracy.residual:
+        raise InputError(f"{settings.method} has not converged: a residual is {worst:.1e}")
     return found
+
+
+def _single_sufficed(found: Triplets, k: int, accuracy: Accuracy) -> bool:
+    """Whether the finish's float64 residuals prove the values, given the gap that follows them."""
+    values = (np.r_[found.values, found.next_value or 0] / found.values[0]) ** 2
+    if len(found.values) < k or values[k - 1] < SINGLE_REACH**2 or clustered(values).any():
+        return False
+    allowed = accuracy.allowed(values[:k], 1, values[:k] - values[k] - SINGLE_BLUR)
+    # The iteration aimed at `allowed`, whose margin leaves room for twice as much.
+    return bool(np.all(found.residual * np.sqrt(values[:k]) <= 2 * allowed))
