@@ -35,7 +35,10 @@ def exact(operator: Operator, settings: Settings) -> Basis:
             (values, vectors), more, product, space, k, values[0] ** 0.5 * tolerance / 4
         )
 
-    return operator.iterate(solve)
+    if operator.team.is_root:  # now, because only a loaded BLAS can be kept off the kernel's cores
+        import scipy.sparse.linalg  # noqa: F401
+    with operator.team.blas_threads(1):
+        return operator.iterate(solve)
 
 
 def vectors_held(n: int, settings: Settings) -> int:
