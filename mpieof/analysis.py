@@ -11,7 +11,7 @@ from mpieof.modes.signs import fix_signs
 from mpieof.options import Options
 from mpieof.runlog import history_line
 from mpieof.summary import notes_on
-from mpieof.svd.methods import choose, singular_triplets
+from mpieof.svd.methods import singular_triplets
 from mpieof.team import Team
 
 
@@ -25,27 +25,27 @@ def prepare(team: Team, data: Any, options: Options, plans: Sequence[Options] = 
 def solve(prepared: Prepared, options: Options) -> Decomposition:
     """The modes of a prepared matrix."""
     matrix, team = prepared.matrix, prepared.matrix.team
-    method = choose(options, *matrix.shape, team.size, matrix.streamed_bytes > 0)
-    chosen = replace(options, method=method)
-    values, left, right, residual = singular_triplets(matrix, chosen)
+    found = singular_triplets(matrix, options)
+    values, residual = found.values, found.residual
     passes = sum(phase["passes"] for phase in team.phases[-2:])  # solve and finish
     result = Decomposition(
         team,
-        prepared.fields(left),
+        prepared.fields(found.left),
         prepared.time,
         values,
-        right.T * values,
+        found.right.T * values,
         residual,
         matrix.squared_norm / (prepared.time.size - 1),
         asdict(options),
         prepared.counts,
-        notes_on(prepared, chosen, passes),
+        notes_on(prepared, replace(options, method=found.method), passes),
         [history_line()],
+        found.next_value,
     )
     fix_signs(result)
     team.log(
         "result",
-        method=method,
+        method=found.method,
         k=options.k,
         shape=matrix.shape,
         dtype=matrix.dtype.name,

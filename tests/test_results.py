@@ -132,3 +132,13 @@ def test_a_result_with_text_loads_while_xarray_has_it_open(tmp_path):
         for _ in range(3):
             loaded = mpieof.load(tmp_path / "a.nc", comm=MPI.COMM_SELF).to_xarray()
             assert loaded.name.values.tolist() == opened.name.values.tolist() == names
+
+
+@pytest.mark.parametrize(("third", "marked"), [(2.99, True), (1, False)])
+def test_a_last_mode_that_is_not_distinct_is_marked(team, tmp_path, third, marked):
+    random, sigma = np.random.default_rng(0), np.r_[9, 3, third, np.full(118, 0.1)]
+    left, right = (np.linalg.qr(random.standard_normal((n, 121)))[0] for n in (151, 121))
+    result = mpieof.pca(mine(team, left * sigma @ right.T), 2, anomaly="none")
+    result.save(tmp_path / "a.nc")
+    for each in result, mpieof.load(tmp_path / "a.nc"):
+        assert ("* Not distinct" in str(each)) == marked
