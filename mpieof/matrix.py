@@ -1,22 +1,18 @@
 """The matrix A, spread over the ranks by rows, and the products that solvers need of it."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial, reduce
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from mpieof.errors import InputError
 from mpieof.kernels import portable
 from mpieof.machine import threaded_map
 from mpieof.pieces import blocks
 from mpieof.store import RowStore
 from mpieof.team import Team
-
-T = TypeVar("T")
-Product = Callable[[np.ndarray], np.ndarray]
 
 # With fewer values a rank, threads and float32 arithmetic are not worth their trouble.
 LARGE = 2**21
@@ -80,31 +76,6 @@ class RowMatrix:
                     block = panel[part].astype(self.arithmetic, copy=False)
                     total += block.T @ block
         return self.team.sum(total)
-
-    def on_root(self, solve: Callable[[Product], T]) -> T:
-        """Run `solve` on rank 0, with all ranks serving it `normal_times`; all get its value.
-
-        If every rank ran the iteration, rounding could make them part ways and wait for ever.
-        """
-        team = self.team
-
-        def shared_product(vectors: np.ndarray) -> np.ndarray:
-            team.broadcast_into(np.array(len(vectors)))
-            return self.normal_times(team.broadcast_into(np.ascontiguousarray(vectors)))
-
-        while not team.is_root and (count := int(team.broadcast_into(np.array(0)))):
-            self.normal_times(team.broadcast_into(np.empty((count, self.shape[1]))))
-
-        def lead() -> T:
-            try:
-                value = solve(shared_product)
-            except InputError:  # any other failure may have come in the middle of a product
-                team.broadcast_into(np.array(0))
-                raise
-            team.broadcast_into(np.array(0))
-            return value
-
-        return team.on_root(lead)
 
     @contextmanager
     def solving(self, passes: int) -> Iterator[None]:

@@ -18,7 +18,8 @@ from mpieof.matrix import LARGE
 from mpieof.options import Options
 from mpieof.sizes import MIB, counted, format_size
 from mpieof.source import Input
-from mpieof.svd.methods import SOLVERS, choose
+from mpieof.svd.methods import vectors_held
+from mpieof.svd.search import SPARE_VECTORS
 from mpieof.team import Team
 
 # Python with its libraries, the compiled kernel and the reading buffers. `--memory` is on top.
@@ -90,18 +91,15 @@ class Workload:
         """What an analysis needs beside the rows."""
         rows, columns = self.rows, self.columns
         k = min(options.k, rows, columns)
-        width = min(k + options.oversample, columns)
-        method = choose(options, rows, columns, job.ranks, streamed)
+        width = min(k + max(options.oversample, SPARE_VECTORS), columns)
+        held = vectors_held(options, rows, columns, job.ranks, streamed)
         threads = job.threads if rows * columns >= LARGE * job.ranks else 1
-        # A pass has its vectors, its sums and copies of both, and each thread has three sets more.
-        everywhere = (4 + 3 * threads) * width
-        on_root = min(SOLVERS[method].vectors_held(columns, options), 4 * columns)
-        if method == "gram":  # every rank sums its own part of AᵀA
-            everywhere, on_root = max(everywhere, on_root), 0
+        # Each thread has a copy of a pass's vectors, their sums, and the sums of earlier rows.
+        by_step = columns * (held.others + 3 * threads * width)
         by_point = -(-rows // job.ranks) * (_statistics(options, columns) + width + k)
-        factors = 8 * width**2  # a step of TSQR's tree
-        each = 8 * (by_point + columns * everywhere + factors) + self.reading_bytes
-        return Need(each, 8 * columns * on_root)
+        factors = 2 * (job.ranks.bit_length() + 1) * width**2  # along TSQR's tree
+        each = 8 * (by_point + by_step + factors) + self.reading_bytes
+        return Need(each, 8 * columns * (held.root - held.others))
 
     def need(self, job: Resources, streamed: bool = False) -> Need:
         """The most that any analysis needs beside the rows."""
