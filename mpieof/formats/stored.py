@@ -53,7 +53,7 @@ class Stored:
         return out
 
     def _read_plainly(self, part: Box, out: np.ndarray, place: Box) -> None:
-        target = out[(*place, ...)]
+        target = out[place]
         if not self._chunk:
             if self._dataset.id.get_storage_size() or self._dataset.is_virtual:
                 self._dataset.read_direct(out, part, place)
