@@ -7,6 +7,7 @@ from oracle import assert_modes_of, mine, prepared, whole, with_spectrum
 
 import mpieof
 from mpieof import InputError, matrix
+from mpieof.kernels import compiled
 from mpieof.options import METHODS
 from mpieof.svd import block
 from mpieof.svd.tsqr import r_factor, tsqr
@@ -50,8 +51,18 @@ CASES = {
 
 @pytest.fixture(params=["portable", "compiled"])
 def kernel(request, monkeypatch):
+    """Forces one kernel, and confirms that it ran. Gives the types of the compiled products."""
     for name in ("LARGE", "COMPILED_FROM"):
         monkeypatch.setattr(matrix, name, 0 if request.param == "compiled" else 2**60)
+    used, start = set(), compiled.Sweep.__init__
+
+    def spy(self, x, summed, shape, dtype):
+        used.add(np.dtype(dtype).name)
+        start(self, x, summed, shape, dtype)
+
+    monkeypatch.setattr(compiled.Sweep, "__init__", spy)
+    yield used
+    assert bool(used) == (request.param == "compiled")
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -104,6 +115,39 @@ def test_random_awkward_spectra(kernel, seed):
         assert_modes_of(
             mpieof.pca(data, k, method=method, comm=MPI.COMM_SELF), expected, data.dtype
         )
+
+
+def hard_matrix(rng, kind, m=260, n=240):
+    k, step = int(rng.integers(1, 12)), np.linspace(0, 1, n - 1)
+    head, tail = np.linspace(3, 2, k - 1), np.linspace(0.9, 0.1, n - 1)
+    if kind == "outlier rows":
+        data = rng.standard_normal((m, n))
+        data[: rng.integers(1, 4)] *= 10 ** rng.uniform(1, 3)
+        return data, k
+    values = {
+        "cluster across k": np.r_[head, 0.1 * (1 - 10 ** rng.uniform(-5, -3) * step)],
+        "plateau": np.r_[head[: k // 2], np.ones(150), tail],
+        "just above a plateau": np.r_[head, 1 + 10 ** rng.uniform(-6.3, -5), np.ones(180), tail],
+        "nearly flat": 1 - 10 ** rng.uniform(-5, -2) * step,
+    }[kind]
+    return with_spectrum(values[: n - 1], m, n, int(rng.integers(1000))), k
+
+
+@pytest.mark.parametrize("kernel", ["compiled"], indirect=True)
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(
+    "kind", ["cluster across k", "plateau", "just above a plateau", "nearly flat", "outlier rows"]
+)
+def test_hard_spectra_in_float32(kernel, kind, seed):
+    data, k = hard_matrix(np.random.default_rng(seed), kind)
+    data, passes = data.astype(np.float32), {}
+    expected = prepared(data)
+    for method in ("exact", "block", "gram", "auto"):
+        result = mpieof.pca(data, k, method=method, comm=MPI.COMM_SELF)
+        assert_modes_of(result, expected)
+        passes[method] = sum(phase["passes"] for phase in result.team.phases[-2:])
+    assert "float32" in kernel
+    assert max(passes["block"], passes["auto"]) <= 1.5 * passes["exact"]
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -1,6 +1,5 @@
 """From a basis to modes, by Rayleigh–Ritz on M·V: the step that all methods share."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,9 +24,6 @@ class Triplets:
     residual: np.ndarray  # (k,) ‖Mᴴu − σv‖ / σ₁
     next_value: float | None  # σₖ₊₁ from below: the nearer it is to σₖ, the better the estimate
     method: str
-
-    def __iter__(self) -> Iterator[np.ndarray]:
-        return iter((self.values, self.left, self.right, self.residual))
 
 
 def finish(operator: Operator, basis: Basis, settings: Settings) -> Triplets:
