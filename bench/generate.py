@@ -74,7 +74,7 @@ def climate(directory, years, latitudes):
 
 def avro(source, directory):
     """The transpose of an HDF5 matrix, as Avro chunks."""
-    from mpieof.formats.avro import write_avro
+    from mpieof.writers.avro import write_avro
 
     Path(directory).mkdir()
     with h5py.File(source) as file:

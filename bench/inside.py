@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 import mpieof
-from mpieof.team import Team
+from mpieof.parallel.team import Team
 
 
 def best(action, repeats=7):
@@ -55,9 +55,9 @@ def one_pass(path):
 
 def planned(rows, columns, ranks):
     """The peak that `mpieof plan` gives for 20 modes."""
-    from mpieof.memory import Resources, Workload
     from mpieof.options import Options
-    from mpieof.team import Team
+    from mpieof.parallel.team import Team
+    from mpieof.preparation.memory import Resources, Workload
 
     rows, columns, ranks = int(rows), int(columns), int(ranks)
     work = Workload(rows, columns, 4 * rows * columns, [Options(k=20)])

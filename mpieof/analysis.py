@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
-from mpieof.decomposition import Decomposition
-from mpieof.formats.inputs import open_input
-from mpieof.loading.pipeline import Prepared, load_matrix
-from mpieof.modes.signs import fix_signs
 from mpieof.options import Options
-from mpieof.runlog import history_line
-from mpieof.summary import notes_on
+from mpieof.parallel.runlog import history_line
+from mpieof.parallel.team import Team
+from mpieof.preparation.pipeline import Prepared, load_matrix
+from mpieof.readers.inputs import open_input
+from mpieof.results.decomposition import Decomposition
+from mpieof.results.signs import fix_signs
+from mpieof.results.summary import notes_on
 from mpieof.svd.methods import singular_triplets
-from mpieof.team import Team
 
 
 def prepare(team: Team, data: Any, options: Options, plans: Sequence[Options] = ()) -> Prepared:

@@ -12,16 +12,16 @@ import numpy as np
 
 from mpieof import analysis
 from mpieof.climate.grid import Array
-from mpieof.decomposition import Decomposition
 from mpieof.errors import InputError, suggestion
-from mpieof.formats.document import Document
-from mpieof.formats.inputs import files_read, input_paths, outline
-from mpieof.formats.output import outputs
-from mpieof.formats.result import add_pcs, new_document, read_result, result_document, write_result
 from mpieof.options import Options, flag_of, options_with, parse_modes
-from mpieof.runlog import history_line
-from mpieof.summary import summarize
-from mpieof.team import Team
+from mpieof.parallel.runlog import history_line
+from mpieof.parallel.team import Team
+from mpieof.readers.inputs import files_read, input_paths, outline
+from mpieof.results.decomposition import Decomposition
+from mpieof.results.files import add_pcs, new_document, read_result, result_document, write_result
+from mpieof.results.summary import summarize
+from mpieof.writers.document import Document
+from mpieof.writers.output import outputs
 
 PathLike = str | os.PathLike[str]
 Modes = Iterable[int] | int | str | None
@@ -91,7 +91,7 @@ def load(path: PathLike, *, comm: Any = None) -> "Result":
 
 def load_for_figure(team: Team, path: Path, modes: Modes) -> "Result":
     """As much of a result as `plot` needs for these modes. It is good for nothing else."""
-    from mpieof.modes.plot import modes_to_draw
+    from mpieof.plotting.figure import modes_to_draw
 
     with team.guarded(), team.phase("load"):
         return Result(**vars(read_result(team, path, lambda have: modes_to_draw(modes, have))))
@@ -160,7 +160,7 @@ class Result(Decomposition):
         `options` are those that choose variables and times. The PCs come as an array, or
         `as_xarray` as a DataArray, and are also written to `output` if that is given.
         """
-        from mpieof.modes.project import CLIMATOLOGIES, project
+        from mpieof.results.project import CLIMATOLOGIES, project
 
         choices = _same_options(self.team, data, options)
         with self.team.agreed():
@@ -192,7 +192,7 @@ class Result(Decomposition):
         this rank's (points, steps) array; or `as_xarray` the whole field on its grid (a Dataset
         for several variables); or with `output` nothing, but streams it to that NetCDF file.
         """
-        from mpieof.modes.reconstruct import reconstructed_rows, reconstruction
+        from mpieof.results.reconstruct import reconstructed_rows, reconstruction
 
         team = self.team
         with team.agreed():
@@ -213,7 +213,7 @@ class Result(Decomposition):
 
         The rotated `eofs` have unit norm but are not orthogonal; the `pcs` stay uncorrelated.
         """
-        from mpieof.modes.rotate import rotate
+        from mpieof.kinds.rotation import rotate
 
         have = len(self.singular_values)
         with self.team.agreed():
@@ -235,8 +235,8 @@ class Result(Decomposition):
         Returns the matplotlib Figure on rank 0, and None elsewhere. With a `path` it is also saved,
         in the format that the suffix names.
         """
-        from mpieof.drawing import save_figure
-        from mpieof.modes.plot import draw, modes_to_draw
+        from mpieof.plotting.canvas import save_figure
+        from mpieof.plotting.figure import draw, modes_to_draw
 
         with self.team.agreed():
             chosen = modes_to_draw(modes, len(self.singular_values))

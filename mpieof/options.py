@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from mpieof.errors import InputError, suggestion
-from mpieof.sizes import parse_size
+from mpieof.runtime.sizes import parse_size
 
 METHODS = ("exact", "randomized", "block", "gram", "auto")
 WEIGHTINGS = ("auto", "coslat", "none")

@@ -18,7 +18,7 @@ from _pytest.runner import runtestprotocol
 from launching import DEADLINE_SECONDS
 from mpi4py import MPI
 
-from mpieof.team import Team
+from mpieof.parallel.team import Team
 
 WORLD = MPI.COMM_WORLD
 REFEREE = WORLD.Dup()  # apart from whatever a failed test has left unfinished

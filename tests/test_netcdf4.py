@@ -8,8 +8,8 @@ import xarray
 from cf_files import DATA, alone, assert_read, noise, regular
 
 from mpieof import InputError
-from mpieof.formats import tiles
-from mpieof.formats.netcdf import NetcdfFile
+from mpieof.readers.cf import tiles
+from mpieof.readers.netcdf.file import NetcdfFile
 
 
 def declared(path, shape, kind="f4", **storage):

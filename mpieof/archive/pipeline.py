@@ -10,19 +10,19 @@ import numpy as np
 
 from mpieof.archive.slices import Slices, tiles_of
 from mpieof.errors import InputError, blaming
-from mpieof.formats.avro import open_avro
-from mpieof.formats.output import outputs
-from mpieof.formats.parquet.layout import MAX_ROW_BYTES, Layout
-from mpieof.formats.parts import find_chunks
-from mpieof.formats.shared import SharedFile
-from mpieof.memory import default_memory, piece_bytes
-from mpieof.sizes import KIB, MIB, format_size
-from mpieof.team import Team
-from mpieof.transpose import deliver
+from mpieof.parallel.exchange import deliver
+from mpieof.parallel.team import Team
+from mpieof.preparation.memory import default_memory, piece_bytes
+from mpieof.readers.avro import open_avro
+from mpieof.readers.parquet.layout import MAX_ROW_BYTES, Layout
+from mpieof.readers.parts import find_chunks
+from mpieof.runtime.sizes import KIB, MIB, format_size
+from mpieof.writers.output import outputs
+from mpieof.writers.shared import SharedFile
 
 
 @dataclass(frozen=True)
-class Transposed:
+class Outcome:
     """What `transpose` has done."""
 
     chunks: int
@@ -49,7 +49,7 @@ def transpose(
     scratch: Path | None = None,
     overwrite: bool = False,
     team: Team,
-) -> Transposed:
+) -> Outcome:
     """Write the records of `BASE0`, `BASE1`, … as the columns of a Parquet file. Collective."""
     paths = team.on_root(lambda: find_chunks(str(base), chunks))
     memory = memory or default_memory(team)
@@ -68,7 +68,7 @@ def transpose(
         most = ceil(layout.rows / team.size)
         room = max(memory - 4 * limit, memory // 2)
         height = max(1, min(room // layout.row_bytes, ceil(most / (column_chunks or 1))))
-        done = Transposed(
+        done = Outcome(
             chunks=len(paths),
             files=len(source.files),
             rows=layout.rows,

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from mpieof.disk import ScratchFile
 from mpieof.errors import blaming
-from mpieof.formats.parquet.layout import Layout
-from mpieof.pieces import Piece, as_index, blocks, cut
-from mpieof.sizes import MIB
+from mpieof.parallel.pieces import Piece, as_index, cut, slices
+from mpieof.readers.parquet.layout import Layout
+from mpieof.runtime.disk import ScratchFile
+from mpieof.runtime.sizes import MIB
 
 _TILE_BYTES = 4 * MIB  # small enough to be transposed and then written from the cache
 _PATCH_VALUES = 2**15  # transposed by one NumPy call
@@ -70,8 +70,8 @@ def tiles_of(held: Slices, order: np.ndarray) -> Iterator[tuple[int, int, np.nda
         # Where rows are long, a tile is part of several, so as to use whole cache lines.
         height = min(records.shape[1], max(64, size // len(order)))
         buffer = np.empty(min(size, records.size), records.dtype)
-        for rows in blocks(records.shape[1], height):
-            for columns in blocks(len(order), size // height):
+        for rows in slices(records.shape[1], height):
+            for columns in slices(len(order), size // height):
                 shape = rows.stop - rows.start, columns.stop - columns.start
                 tile = np.ndarray(shape, records.dtype, buffer)
                 _transpose_into(records[:, rows], order[columns], tile)
@@ -85,9 +85,9 @@ def _transpose_into(records: np.ndarray, chosen: np.ndarray, tile: np.ndarray) -
             tile[:, column] = records[record]
         return
     width = min(len(chosen), max(256, _PATCH_VALUES // len(tile)))
-    for columns in blocks(len(chosen), width):
+    for columns in slices(len(chosen), width):
         index = as_index(chosen[columns])
-        for rows in blocks(len(tile), _PATCH_VALUES // width):
+        for rows in slices(len(tile), _PATCH_VALUES // width):
             # With a record's run as one item, NumPy gathers with one copy a record.
             runs = records[:, rows].view(f"V{(rows.stop - rows.start) * tile.itemsize}")[:, 0]
             tile[rows, columns] = runs[index][:, None].view(tile.dtype).T

@@ -10,9 +10,9 @@ from mpieof.errors import InputError
 from mpieof.options import Options, flag_of, whole_number
 
 if TYPE_CHECKING:
-    from mpieof.team import Team
+    from mpieof.parallel.team import Team
 
-Run = Callable[[argparse.Namespace, "Team"], None]
+Command = Callable[[argparse.Namespace, "Team"], None]
 _COUNT = whole_number(1)
 
 
@@ -29,7 +29,7 @@ class Parser(argparse.ArgumentParser):
 
 def add_command(
     commands: Any,
-    run: Run,
+    run: Command,
     name: str,
     purpose: str,
     example: str,

@@ -9,7 +9,7 @@ from mpieof.cli.arguments import add_command
 from mpieof.errors import blaming
 
 if TYPE_CHECKING:
-    from mpieof.team import Team
+    from mpieof.parallel.team import Team
 
 
 def add_commands(commands: Any) -> None:
@@ -28,8 +28,8 @@ def add_commands(commands: Any) -> None:
 
 
 def _demo(arguments: Namespace, team: "Team") -> None:
-    from mpieof import sample
-    from mpieof.formats.output import outputs
+    from mpieof.cli import sample
+    from mpieof.writers.output import outputs
 
     team.quiet_seconds = 0  # its phases are too short to show their progress otherwise
     here: Path = arguments.directory

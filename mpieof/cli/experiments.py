@@ -17,7 +17,7 @@ from mpieof.errors import InputError
 from mpieof.options import Options, flag_of
 
 if TYPE_CHECKING:
-    from mpieof.team import Team
+    from mpieof.parallel.team import Team
 
 DEFAULT_FILE = Path("mpieof.toml")
 
@@ -159,9 +159,9 @@ def _report(arguments: Namespace, team: "Team") -> None:
     logs = find_logs(arguments.logs)
     runs = read_runs(logs)
     if arguments.output:
-        from mpieof.drawing import save_figure
         from mpieof.experiments.figure import draw
-        from mpieof.formats.output import outputs
+        from mpieof.plotting.canvas import save_figure
+        from mpieof.writers.output import outputs
 
         with outputs(team, [arguments.output], arguments.overwrite, logs) as [draft]:
             save_figure(draw(runs), draft)

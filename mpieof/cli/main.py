@@ -8,11 +8,11 @@ import os
 import sys
 from typing import NoReturn
 
-from mpieof import launcher
 from mpieof.cli import demo, experiments, modes, pca, transpose
 from mpieof.cli.arguments import Parser
 from mpieof.cli.console import open_console
 from mpieof.errors import InputError
+from mpieof.parallel import launcher
 from mpieof.version import VERSION
 
 
@@ -33,7 +33,7 @@ def build_parser() -> Parser:
 
 
 def main() -> NoReturn:
-    """Run the command line."""
+    """Command the command line."""
     words = sys.argv[1:] or ["run" if experiments.DEFAULT_FILE.exists() else "--help"]
     # Otherwise every rank starts a thread for every core. Code that gains by threads asks for them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -45,8 +45,8 @@ def main() -> NoReturn:
     try:
         arguments = build_parser().parse_args(words)
         from mpieof.cli.signals import stop_on_signals
-        from mpieof.formats.output import require_utf8
-        from mpieof.team import Team
+        from mpieof.parallel.team import Team
+        from mpieof.writers.output import require_utf8
 
         team = Team.world() if arguments.parallel else Team()
         team.quiet_seconds = 2

@@ -4,19 +4,26 @@ from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mpieof.cli.arguments import Parser, Run, add_command, add_options, add_output, given_options
+from mpieof.cli.arguments import (
+    Command,
+    Parser,
+    add_command,
+    add_options,
+    add_output,
+    given_options,
+)
 from mpieof.options import options_with
-from mpieof.sizes import counted
+from mpieof.runtime.sizes import counted
 
 if TYPE_CHECKING:
     from mpieof.api import Result
-    from mpieof.team import Team
+    from mpieof.parallel.team import Team
 
 
 def add_commands(commands: Any) -> None:
     """Declare the four commands."""
 
-    def add(run: Run, name: str, output: str, purpose: str, example: str) -> Parser:
+    def add(run: Command, name: str, output: str, purpose: str, example: str) -> Parser:
         parser = add_command(commands, run, name, purpose, example)
         parser.add_argument("result", type=Path, metavar="RESULT.nc", help="made by pca or rotate")
         add_output(parser, output)
@@ -85,7 +92,7 @@ def _plot(arguments: Namespace, team: "Team") -> None:
 def _load(arguments: Namespace, team: "Team", for_figure: bool = False) -> "Result":
     """The result, once it is known that the output may be written."""
     from mpieof import api
-    from mpieof.formats.output import check_output
+    from mpieof.writers.output import check_output
 
     team.on_root(lambda: check_output(arguments.output, arguments.overwrite, [arguments.result]))
     if for_figure:
@@ -94,7 +101,7 @@ def _load(arguments: Namespace, team: "Team", for_figure: bool = False) -> "Resu
 
 
 def _say(team: "Team", outcome: str) -> None:
-    from mpieof.summary import phase_line
+    from mpieof.results.summary import phase_line
 
     if team.is_root:
         print(f"{outcome}\n{phase_line(team.phases)}")

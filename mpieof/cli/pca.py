@@ -9,7 +9,7 @@ from mpieof.cli.arguments import add_command, add_event_log, add_options, add_ou
 from mpieof.options import Options
 
 if TYPE_CHECKING:
-    from mpieof.team import Team
+    from mpieof.parallel.team import Team
 
 
 def add_commands(commands: Any) -> None:
@@ -30,11 +30,11 @@ def add_commands(commands: Any) -> None:
 
 def _pca(arguments: Namespace, team: "Team") -> None:
     from mpieof import api
-    from mpieof.formats.inputs import files_read, input_paths
-    from mpieof.formats.output import outputs
-    from mpieof.formats.result import write_result
-    from mpieof.runlog import logged
-    from mpieof.summary import summarize
+    from mpieof.parallel.runlog import logged
+    from mpieof.readers.inputs import files_read, input_paths
+    from mpieof.results.files import write_result
+    from mpieof.results.summary import summarize
+    from mpieof.writers.output import outputs
 
     output: Path = arguments.output
     given: dict[str, Any] = {"scratch": output.parent} | given_options(arguments)

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mpieof.cli.arguments import add_command, add_event_log, add_output, value_of
-from mpieof.sizes import counted, format_size, parse_size
+from mpieof.runtime.sizes import counted, format_size, parse_size
 
 if TYPE_CHECKING:
-    from mpieof.team import Team
+    from mpieof.parallel.team import Team
 
 _OPTIONS = ("chunks", "column_chunks", "memory", "scratch", "overwrite")
 
@@ -50,8 +50,8 @@ def add_commands(commands: Any) -> None:
 
 def _transpose(arguments: Namespace, team: "Team") -> None:
     from mpieof.archive import transpose
-    from mpieof.runlog import logged
-    from mpieof.summary import phase_line
+    from mpieof.parallel.runlog import logged
+    from mpieof.results.summary import phase_line
 
     paths = {name: getattr(arguments, name) for name in ("base", "output", "labels")}
     settings = paths | {name: getattr(arguments, name) for name in _OPTIONS}

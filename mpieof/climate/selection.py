@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mpieof.climate import clock
-from mpieof.climate.calendars import DAY, day_number, month_length
 from mpieof.climate.grid import ROUNDING, Array
 from mpieof.climate.scales import in_base_units
-from mpieof.climate.timeaxis import COLUMN, TimeAxis
+from mpieof.climate.time import clock
+from mpieof.climate.time.axis import COLUMN, TimeAxis
+from mpieof.climate.time.calendars import DAY, day_number, month_length
 from mpieof.errors import InputError
 
 # An end is a date with a time of day, whose colons are its own, or any text without a colon.

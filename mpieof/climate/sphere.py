@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mpieof.pieces import blocks
+from mpieof.parallel.pieces import slices
 
 
 def unit_vectors(lat: np.ndarray, lon: np.ndarray) -> np.ndarray:
@@ -28,7 +28,7 @@ def polygon_areas(lat: np.ndarray, lon: np.ndarray) -> np.ndarray:
     """The areas of convex cells, whose corners are the last axis. Missing corners are skipped."""
     areas = np.zeros(lat.shape[:-1])
     flat, lat, lon = areas.reshape(-1), lat.reshape(areas.size, -1), lon.reshape(areas.size, -1)
-    for part in blocks(areas.size, 2**13):
+    for part in slices(areas.size, 2**13):
         flat[part] = fan_areas(unit_vectors(lat[part].T, lon[part].T))
     return areas
 

@@ -7,10 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
-from mpieof.drawing import new_figure
 from mpieof.experiments.history import Run
 from mpieof.experiments.report import phases_of
 from mpieof.options import options_with
+from mpieof.plotting.canvas import new_figure
 
 MAX_HEIGHT_INCHES = 100
 

@@ -8,12 +8,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from mpieof.decomposition import completed
 from mpieof.errors import InputError, blaming
 from mpieof.experiments.sweep import Sweep, names_a_path
-from mpieof.formats.result import read_settings
 from mpieof.options import options_with, weights_file
-from mpieof.sizes import MIB
+from mpieof.results.decomposition import completed
+from mpieof.results.files import read_settings
+from mpieof.runtime.sizes import MIB
 
 # Up to this size files are known by their content, and beyond it by path, size and time of change.
 HASHED_BYTES = 64 * MIB

@@ -8,16 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
-from mpieof import memory
 from mpieof.errors import InputError
 from mpieof.experiments.platforms import Platform
-from mpieof.formats.inputs import open_input
-from mpieof.machine import usable_cores
-from mpieof.memory import PROGRAM_BYTES, Resources
 from mpieof.options import Options
-from mpieof.sizes import MIB, counted, format_size
-from mpieof.source import held_as
-from mpieof.team import Team
+from mpieof.parallel.machine import usable_cores
+from mpieof.parallel.team import Team
+from mpieof.preparation import memory
+from mpieof.preparation.memory import PROGRAM_BYTES, Resources
+from mpieof.readers.inputs import open_input
+from mpieof.readers.source import held_as
+from mpieof.runtime.sizes import MIB, counted, format_size
 
 MAX_NODES = 20_000
 # On another machine a rank is taken to have this many threads, the most in the job scripts.

@@ -6,7 +6,7 @@ from typing import Any
 
 from mpieof.errors import InputError, suggestion
 from mpieof.options import whole_number
-from mpieof.sizes import GIB, parse_size
+from mpieof.runtime.sizes import GIB, parse_size
 
 SAFE_FRACTION = 0.85  # of a node's memory, where nobody has stated what is safe
 

@@ -1,7 +1,7 @@
 """The table that compares runs."""
 
 from mpieof.experiments.history import Run
-from mpieof.sizes import format_size
+from mpieof.runtime.sizes import format_size
 
 _LEGEND = (
     "Times are seconds on the slowest rank; waiting is the median rank's share in collectives.\n"

@@ -12,14 +12,14 @@ from mpieof.errors import InputError, blaming
 from mpieof.experiments.fingerprint import fingerprints, staleness
 from mpieof.experiments.platforms import Platform
 from mpieof.experiments.sweep import Experiment, Sweep
-from mpieof.formats.output import outputs
-from mpieof.formats.result import write_result
-from mpieof.memory import confine
 from mpieof.options import Options
-from mpieof.runlog import logged, recording_failure
-from mpieof.sizes import counted
-from mpieof.summary import summarize
-from mpieof.team import Team
+from mpieof.parallel.runlog import logged, recording_failure
+from mpieof.parallel.team import Team
+from mpieof.preparation.memory import confine
+from mpieof.results.files import write_result
+from mpieof.results.summary import summarize
+from mpieof.runtime.sizes import counted
+from mpieof.writers.output import outputs
 
 
 @dataclass

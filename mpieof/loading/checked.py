@@ -7,10 +7,10 @@ import numpy as np
 
 from mpieof.climate.screening import FillCheck, RangeCheck
 from mpieof.errors import InputError
-from mpieof.pieces import Piece
-from mpieof.source import Source
-from mpieof.team import Team
-from mpieof.transpose import deliver
+from mpieof.parallel.exchange import deliver
+from mpieof.parallel.pieces import Piece
+from mpieof.parallel.team import Team
+from mpieof.readers.source import Source
 
 
 def read_checked(

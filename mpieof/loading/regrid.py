@@ -7,11 +7,11 @@ import numpy as np
 
 from mpieof.climate.grid import Grid
 from mpieof.errors import InputError
-from mpieof.loading.collect import Collection
 from mpieof.loading.matching import Lookup, horizontal_dims, match, positions
-from mpieof.pieces import Piece, as_array, as_index, blocks, shifted
-from mpieof.source import Source
-from mpieof.team import Team
+from mpieof.loading.reading import Collection
+from mpieof.parallel.pieces import Piece, as_array, as_index, shifted, slices
+from mpieof.parallel.team import Team
+from mpieof.readers.source import Source
 
 # A step of this many times each neighbouring step is a hole in an axis, and nothing bridges it.
 HOLE = 3
@@ -58,7 +58,7 @@ class Rearranged(_OnGrid):
                     picks, points = picks[which], points[which] + offsets
                 order = np.argsort(points)
                 columns = shifted(piece.columns, number * self._steps)
-                for part in blocks(len(order), limit // (len(columns) * self.dtype.itemsize or 1)):
+                for part in slices(len(order), limit // (len(columns) * self.dtype.itemsize or 1)):
                     values = piece.values[as_index(picks[order[part]])]
                     yield Piece(points[order[part]], columns, values)
 
@@ -152,7 +152,7 @@ class Interpolated(_OnGrid):
     def pieces(self, team: Team, limit: int) -> Iterator[Piece]:
         stored = self._raw.stored_points() + self._raw.points.start
         for first, panel in self._raw.store.panels():
-            for part in blocks(len(panel), 2**16 // self._steps):
+            for part in slices(len(panel), 2**16 // self._steps):
                 points = stored[first + part.start : first + part.stop]
                 order = np.argsort(points)
                 corners = panel[part][order].reshape(len(order), 4, self._steps)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mpieof.pieces import blocks
+from mpieof.parallel.pieces import slices
 from mpieof.svd.accuracy import NOISE
 from mpieof.svd.operators import Operator
 from mpieof.svd.space import Basis, Settings, Space
@@ -37,7 +37,7 @@ def finish(operator: Operator, basis: Basis, settings: Settings) -> Triplets:
     following = float(values[k:].max(initial=np.sqrt(max(basis.beyond, 0) * operator.squared_norm)))
     values, turn = values[:k], turn[:k].conj()
     to_left = turn.T / values
-    for part in blocks(len(image), CACHED_ROWS):
+    for part in slices(len(image), CACHED_ROWS):
         image[part, :k] = image[part] @ to_left
     right = turn @ basis.vectors
     misfit = (to_left.T @ normal - values[:, None] * right) / values[:1, None]

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from mpieof.parallel.team import Team
 from mpieof.svd.operators import Operator
 from mpieof.svd.search import SPARE_VECTORS
 from mpieof.svd.space import Basis, Settings
-from mpieof.team import Team
 
 # Up to this size NumPy finds all eigenvectors in less time than SciPy takes to load.
 SMALL = 1000

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mpieof.errors import InputError
-from mpieof.matrix import RowMatrix
+from mpieof.matrix.rows import RowMatrix
 from mpieof.options import Options
 from mpieof.svd import block, exact, gram, randomized
 from mpieof.svd.accuracy import DOUBLE_REACH, SINGLE_BLUR, SINGLE_REACH, Accuracy, clustered

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from mpieof.errors import InputError
-from mpieof.matrix import RowMatrix
+from mpieof.matrix.rows import RowMatrix
 
 T = TypeVar("T")
 Product = Callable[[np.ndarray], np.ndarray]

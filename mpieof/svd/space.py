@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mpieof.parallel.team import Team
 from mpieof.svd.operators import Operator
 from mpieof.svd.tsqr import tsqr
-from mpieof.team import Team
 
 # A basis that stalls on a tight cluster may grow by this much, which the memory plan includes.
 GROWTH_BYTES = 2**25

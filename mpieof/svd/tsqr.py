@@ -7,8 +7,8 @@ than there are columns, or none.
 
 import numpy as np
 
-from mpieof.pieces import blocks
-from mpieof.team import Team
+from mpieof.parallel.pieces import slices
+from mpieof.parallel.team import Team
 
 # Cholesky's R is ten times quicker to find than Householder's, but loses the square of the
 # condition number (of the block with unit columns).
@@ -21,7 +21,7 @@ def r_factor(team: Team, block: np.ndarray) -> np.ndarray:
     r = _cholesky_r(block)
     if r is None:
         r = block[:0]
-        for part in blocks(len(block), max(CACHED_ROWS, 4 * block.shape[1])):
+        for part in slices(len(block), max(CACHED_ROWS, 4 * block.shape[1])):
             r = np.asarray(np.linalg.qr(np.vstack([r, block[part]]), mode="r"))
     parent, children = _family(team)
     for child in children:
@@ -68,7 +68,7 @@ def _family(team: Team) -> tuple[int, list[int]]:
 def _cholesky_r(block: np.ndarray) -> np.ndarray | None:
     """R from the block's Gram matrix, if that is accurate."""
     gram = np.zeros((block.shape[1],) * 2, np.result_type(block, float))
-    for part in blocks(len(block), CACHED_ROWS):
+    for part in slices(len(block), CACHED_ROWS):
         gram += block[part].conj().T @ block[part]
     norms = np.sqrt(np.diag(gram).real)
     if norms.min() < np.finfo(block.dtype).tiny ** 0.4:  # squares near underflow

@@ -134,7 +134,9 @@ def test_a_program_that_cannot_join_its_tasks_says_why(slurm, home, launch, scri
 
 
 def test_tasks_that_work_alone_share_their_node(slurm):
-    program = "from mpieof.team import Team; t = Team.world(); print(t.size, t.ranks_on_node)"
+    program = (
+        "from mpieof.parallel.team import Team; t = Team.world(); print(t.size, t.ranks_on_node)"
+    )
     said = subprocess.check_output(
         ["srun", "-n", "3", "python", "-c", program],
         env=slurm | {"MPIEOF_MPI": "no"},

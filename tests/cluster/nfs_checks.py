@@ -12,7 +12,7 @@ import pytest
 
 import mpieof
 from mpieof.archive import transpose
-from mpieof.formats.avro import write_avro
+from mpieof.writers.avro import write_avro
 
 NFS, SERVER = Path("/mnt/nfs"), Path("/mnt/server")
 

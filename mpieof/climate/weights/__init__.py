@@ -1,0 +1,1 @@
+"""The areas and thicknesses of cells, and the weights that follow from them."""

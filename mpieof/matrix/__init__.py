@@ -1,0 +1,1 @@
+"""A rank's rows: where they are kept, and the products with them."""

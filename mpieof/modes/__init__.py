@@ -1,1 +1,0 @@
-"""What is done with modes once they are found."""

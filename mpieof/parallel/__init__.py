@@ -1,0 +1,1 @@
+"""The ranks of a job, the pieces that they exchange, and the machine that they share."""

@@ -1,0 +1,217 @@
+"""From what the user gave to an opened Input. `FORMATS` says how files are recognised."""
+
+import glob
+import os
+import sys
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mpieof.errors import InputError, blaming
+from mpieof.options import WEIGHTINGS, Options, weights_file
+from mpieof.parallel.team import Team
+from mpieof.readers.cf.opening import open_fields
+from mpieof.readers.parts import part_files
+from mpieof.readers.plain import matrices
+from mpieof.readers.source import Checks, Input
+from mpieof.readers.watch import Watch
+
+
+@dataclass
+class Candidate:
+    """An input whose format is not yet known. It is read only as far as a format asks."""
+
+    location: str  # a path or a URL, as it was given
+
+    @property
+    def path(self) -> Path:
+        """The location as a path."""
+        return Path(self.location)
+
+    @cached_property
+    def first_file(self) -> Path:
+        """The file itself, or the first data file of a directory."""
+        if not (files := part_files(self.path)):
+            raise InputError(f"{self.path} is a directory with no data files in it.")
+        return files[0]
+
+    @cached_property
+    def head(self) -> bytes:
+        """The first bytes of `first_file`."""
+        with blaming(path := self.first_file):
+            if path.exists() and not path.is_file():
+                raise InputError(f"{path} is a pipe or a device. Give a file.")
+            with path.open("rb") as file:
+                return file.read(64)
+
+
+class Format(NamedTuple):
+    """A row of `FORMATS`."""
+
+    name: str
+    recognises: Callable[[Candidate], bool]
+    # Takes the locations, and a name for them in messages. Collective.
+    open: Callable[[Team, list[str], str, Options], Input]
+    takes_directories: bool = False
+
+
+def _is_hdf5(candidate: Candidate) -> bool:
+    """The signature may follow a user's block of 512 bytes, or twice that, and so on."""
+    if not candidate.head:
+        return False
+    with blaming(candidate.first_file), candidate.first_file.open("rb", buffering=0) as file:
+        starts = 0, *(2**i for i in range(9, 31))
+        return any(os.pread(file.fileno(), 8, start) == b"\x89HDF\r\n\x1a\n" for start in starts)
+
+
+def _is_netcdf(candidate: Candidate) -> bool:
+    if candidate.head.startswith(b"CDF"):
+        return True
+    if not _is_hdf5(candidate):
+        return False
+    from mpieof.readers.hdf5.matrix import is_netcdf
+
+    return is_netcdf(candidate.first_file)
+
+
+def _open_netcdf(team: Team, locations: list[str], name: str, options: Options) -> Input:
+    from mpieof.readers.netcdf.file import NetcdfFile
+
+    return open_fields(team, [partial(NetcdfFile, Path(each)) for each in locations], name, options)
+
+
+def _starts_with(signature: bytes) -> Callable[[Candidate], bool]:
+    return lambda candidate: candidate.head.startswith(signature)
+
+
+# The first row that recognises an input has it. A format that is known by its location alone, such
+# as a URL or a store of many files, belongs above those that read a head.
+FORMATS = (
+    Format("NetCDF", _is_netcdf, _open_netcdf),
+    Format("HDF5", _is_hdf5, matrices.open_hdf5_matrix),
+    Format("Parquet", _starts_with(b"PAR1"), matrices.open_parquet_matrix, takes_directories=True),
+    Format("Avro", _starts_with(b"Obj\x01"), matrices.open_avro_matrix, takes_directories=True),
+)
+_CONVERTIBLE = {
+    b"GRIB": "GRIB: convert it with `cdo -f nc4 copy`",
+    b"\x1f\x8b": "compressed with gzip: unpack it first",
+    b"PK\x03\x04": "a zip archive: unpack it first",
+    b"\x0e\x03\x13\x01": "HDF4: convert it with `h4tonccf_nc4`",
+    b"MATLAB 5.0": "an older MAT-file: save it with `-v7.3`",
+}
+
+
+def _named(data: Any) -> list[str] | None:
+    items = data if isinstance(data, list | tuple) else [data]
+    named = all(isinstance(item, str | os.PathLike) for item in items)
+    return [os.fspath(item) for item in items] if named else None
+
+
+def _is_labelled(data: Any) -> bool:
+    xarray = sys.modules.get("xarray")
+    return xarray is not None and isinstance(data, xarray.DataArray | xarray.Dataset)
+
+
+def _is_table(data: Any) -> bool:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(data, pandas.DataFrame)
+
+
+def outline(data: Any) -> Any:
+    """As much of `data` as must be the same on all ranks and is cheap to compare."""
+    if (names := _named(data)) is not None:
+        return sorted(names)  # a directory may be listed in any order, and rank 0's is taken
+    if not _is_labelled(data):
+        return "a table" if _is_table(data) else "an array"
+    parts = [f"{size} of {dim}" for dim, size in data.sizes.items()]
+    for name, coord in data.coords.items():
+        parts += [f"{name} from {first}" for first in np.asarray(coord.values).flat[:1]]
+    return f"an xarray object with {', '.join(sorted(parts))}"
+
+
+def _locations(team: Team, data: Any) -> list[str] | None:
+    """What `data` names, with patterns expanded. They stay text, since a Path spoils a URL."""
+    if (items := _named(data)) is None:
+        return None
+
+    def expand() -> list[str]:
+        locations = []
+        for item in (os.path.expanduser(item) for item in items):  # noqa: PTH111
+            matches = [] if os.path.lexists(item) else sorted(glob.glob(item))  # noqa: PTH207
+            locations += matches or [item]
+        if not locations:
+            raise InputError("no input was given.")
+        return locations
+
+    return team.on_root(expand)
+
+
+def input_paths(team: Team, data: Any) -> list[Path] | None:
+    """The paths that `data` names, with patterns expanded, or None if it is not paths."""
+    locations = _locations(team, data)
+    return None if locations is None else list(map(Path, locations))
+
+
+def files_read(inputs: list[Path], options: Options) -> list[Path]:
+    """The inputs, and the paths that the options may name."""
+    weights = [] if options.weights in WEIGHTINGS else [weights_file(options.weights)[0]]
+    return [*inputs, *weights, *map(Path, filter(None, [options.latitudes]))]
+
+
+def open_input(team: Team, data: Any, options: Options) -> Input:
+    """Open files, an xarray object, or this rank's points as a table or an array."""
+    locations = _locations(team, data)
+    watch = Watch(team, list(map(Path, locations or [])))
+    opened = _open(team, data, locations, options)
+    for source in opened.sources:
+        source.checks = Checks(options.valid_range, options.missing_value, watch.confirm_unchanged)
+    return opened
+
+
+def _open(team: Team, data: Any, locations: list[str] | None, options: Options) -> Input:
+    if locations is not None:
+        first, last = locations[0], locations[-1]
+        name = first if len(locations) == 1 else f"{len(locations)} files ({first} … {last})"
+        return _common_format(team, locations).open(team, locations, name, options)
+    if _is_labelled(data):
+        from mpieof.readers.labelled import Labelled
+
+        dataset = Labelled(data)
+        return open_fields(team, [lambda: dataset], dataset.name, options)
+    return (matrices.open_table if _is_table(data) else matrices.open_array)(team, data, options)
+
+
+def _common_format(team: Team, locations: list[str]) -> Format:
+    with team.agreed():
+        share = [locations[i] for i in team.share(len(locations))]
+        mine = [(_row_for(Candidate(each)), os.path.realpath(each)) for each in share]
+    rows, places = zip(*(pair for pairs in team.allgather(mine) for pair in pairs), strict=True)
+    place, times = Counter(places).most_common(1)[0]
+    if times > 1:
+        raise InputError(f"{locations[places.index(place)]} is given {times} times. Give it once.")
+    for location, row in zip(locations, rows, strict=True):
+        if row != rows[0]:
+            raise InputError(
+                f"{locations[0]} is {FORMATS[rows[0]].name} and {location} is "
+                f"{FORMATS[row].name}. Give one format."
+            )
+    return FORMATS[rows[0]]
+
+
+def _row_for(candidate: Candidate) -> int:
+    """The place of an input's format in `FORMATS`."""
+    for row, each in enumerate(FORMATS):
+        if each.recognises(candidate):
+            if not each.takes_directories and candidate.path.is_dir():
+                pattern = f"{candidate.path / '*'}{candidate.first_file.suffix}"
+                raise InputError(f"{candidate.path} is a directory. Name its files: {pattern}")
+            return row
+    *others, last = (each.name for each in FORMATS)
+    unknown = f"not a {', '.join(others)} or {last} file" if candidate.head else "empty"
+    known = (what for start, what in _CONVERTIBLE.items() if candidate.head.startswith(start))
+    raise InputError(f"{candidate.first_file} is {next(known, unknown)}.")

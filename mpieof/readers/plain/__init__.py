@@ -1,0 +1,1 @@
+"""Matrices that have rows and columns, and no CF metadata."""

@@ -1,0 +1,82 @@
+"""What every reader offers, whatever the format."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from mpieof.climate.grid import Grid
+from mpieof.climate.screening import RangeCheck
+from mpieof.climate.time.axis import TimeAxis
+from mpieof.climate.weights.weighting import Weighting
+from mpieof.parallel.pieces import Piece
+from mpieof.parallel.team import Team
+
+# A piece that need not be sent is best this small: it is checked and stored while it is in cache.
+CACHED_PIECE_BYTES = 2**20
+
+
+def held_as(stored: DTypeLike) -> np.dtype:
+    """The float type that holds every value of a stored type unrounded, if one does."""
+    exact = np.can_cast(stored, np.float32)
+    return np.dtype(np.float32 if exact else np.float64)
+
+
+@dataclass(frozen=True)
+class Checks:
+    """How a user's data is checked as it is read: by two options, and by a watch on its files."""
+
+    valid_range: str | None
+    missing_value: tuple[str, ...]
+    confirm_unchanged: Callable[[], None]  # collective
+
+
+class Source(ABC):
+    """One variable as a matrix: a row for each point of `grid`, a column for each step."""
+
+    name: str
+    grid: Grid
+    dtype: np.dtype  # of its pieces, from `held_as`
+    attrs: dict[str, Any]  # units, long_name and standard_name, where it has them
+    # Packed data stays packed until it is prepared, in float64: value = piece × scale + offset,
+    # with one scale and one offset a column.
+    packing: tuple[np.ndarray, np.ndarray] | None = None
+    excluded = 0  # points of the grid that lie outside the chosen region
+    rejected = 0  # values outside a valid range that `pieces` has met on this rank
+    # While `read_checked` reads: what `pieces` passes to `Encoding.mask`.
+    range_check: RangeCheck | None = None
+    checks: Checks | None = None  # None for values that the program has made itself
+    # What a rank needs beside its pieces, however small they are asked to be: a whole chunk.
+    reading_bytes = 0
+
+    def owners(self, team: Team) -> np.ndarray:
+        """The bounds of each rank's points. Not collective."""
+        return team.split(self.grid.size)
+
+    @abstractmethod
+    def pieces(self, team: Team, limit: int) -> Iterator[Piece]:
+        """This rank's share of the reading, in pieces of about `limit` bytes at most.
+
+        Over all ranks the pieces hold each entry once, with NaN where it is missing. A rank reads
+        the rows that it owns where that is cheap, and whatever suits the file where it is not.
+        Not collective: it may raise InputError on one rank. A piece is not changed by its user,
+        and may be overwritten once the next is asked for.
+        """
+
+    @abstractmethod
+    def origin(self, point: int, column: int) -> str:
+        """Where an entry came from, for a message: the file, and the place in it."""
+
+
+@dataclass
+class Input:
+    """Everything that one analysis reads. It is the same on every rank."""
+
+    sources: list[Source]
+    weightings: list[Weighting]  # one for each source
+    time: TimeAxis
+    name: str  # for messages and the summary: "sst.nc", "13 files (a.nc … m.nc)"
+    notes: list[tuple[str, str]] = field(default_factory=list)  # summary lines: ("Region", "…")

@@ -1,0 +1,1 @@
+"""The files that mpieof writes, whole or not at all."""

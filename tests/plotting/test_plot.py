@@ -1,0 +1,208 @@
+"""Figures: what is drawn where, on every kind of grid."""
+
+import launching
+import matplotlib
+import numpy as np
+import pytest
+import xarray as xr
+from fields import LAT, LON, TIMES, ocean, write_field
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.colors import to_rgb
+from matplotlib.text import Text
+from mpi4py import MPI
+from oracle import whole
+
+import mpieof
+from mpieof import InputError, api
+from mpieof.plotting import sheet
+from mpieof.plotting.subplots import LAND
+
+NORTH, EAST = {"units": "degrees_north"}, {"units": "degrees_east"}
+SERIES = np.array([1, -2, 0.5, 3, -1, -1.5])
+
+
+def figure_of(pattern, dims, days=30, attrs=None, **coords):
+    """The figure of a field whose one regression map is `pattern`, if its extreme is positive."""
+    time = "time", days * np.arange(6.0), {"units": "days since 2000-01-01", "calendar": "360_day"}
+    values = np.multiply.outer(SERIES / SERIES.std(ddof=1), pattern)
+    field = xr.DataArray(values, {"time": time, **coords}, ("time", *dims), "t", attrs)
+    return mpieof.pca(field, 1, weights="none", comm=MPI.COMM_SELF).plot()
+
+
+def panel(figure, title):
+    return next(axes for axes in figure.axes if axes.get_title("left").startswith(title))
+
+
+def seen(figure, *places):
+    """What the eye finds at (x, y) places of the first map: "red", "blue", "white" or "land"."""
+    canvas, axes = FigureCanvasAgg(figure), panel(figure, "EOF")
+    canvas.draw()
+    pixels = np.asarray(canvas.buffer_rgba())[::-1, :, :3] / 255
+
+    def name(red, green, blue):
+        if np.allclose((red, green, blue), to_rgb(LAND), atol=0.01):
+            return "land"
+        return "red" if red > blue + 0.1 else "blue" if blue > red + 0.1 else "white"
+
+    return [name(*pixels[int(y), int(x)]) for x, y in axes.transData.transform(places)]
+
+
+def ticks(side):
+    return [label.get_text() for label in side.get_ticklabels()]
+
+
+def continents(lat, lon):
+    """Warm in the north, less cold in the south, and land about 0°N 100°E."""
+    return np.where((abs(lat) < 20) & (abs(lon - 100) < 20), np.nan, np.where(lat > 0, 2.0, -1.5))
+
+
+def test_maps_pcs_and_spectrum_show_the_result(team, tmp_path):
+    data = ocean()
+    path = write_field(team, tmp_path / "a.nc", units={"b": "Pa"}, a=data, b=data[::-1] * 90)
+    result = mpieof.pca(path, 4, var=["a", "b"])
+    figure, maps = result.plot(modes=[1, 3]), result.to_xarray()
+    assert (figure is None) == (team.rank > 0)
+    if figure is None:
+        return
+    share = 100 * result.explained_variance_ratio
+    for name, units in (("a", "K"), ("b", "Pa")):
+        (image,) = panel(figure, f"EOF 3 ({share[2]:.1f}%), {name}").images
+        expected = maps[f"regression_{name}"].sel(mode=3)
+        np.testing.assert_allclose(image.get_array().filled(np.nan), expected, rtol=1e-6)
+        assert image.norm.vmin == -image.norm.vmax
+        assert image.colorbar.ax.get_ylabel() == units
+    limits, pc = panel(figure, "PC 3").dataLim, result.pcs[:, 2] / result.pcs[:, 2].std(ddof=1)
+    np.testing.assert_allclose(limits.intervalx, 2000 + TIMES[[0, -1]] / 360)
+    np.testing.assert_allclose(limits.intervaly, [pc.min(), pc.max()])
+    spectrum = panel(figure, "Explained variance")
+    np.testing.assert_allclose([bar.get_height() for bar in spectrum.patches], share)
+    lengths = [np.ptp(line[:, 1]) for line in spectrum.collections[0].get_segments()]
+    np.testing.assert_allclose(lengths, 2 * share * np.sqrt(2 / result.effective_samples))
+
+
+def test_a_rotated_result_has_no_error_bars():
+    figure = mpieof.pca(ocean(), 3, comm=MPI.COMM_SELF).rotate().plot()
+    assert panel(figure, "Rotated EOF 3").get_xlabel() == "row"
+    assert not panel(figure, "Explained variance").collections
+
+
+@pytest.mark.parametrize("kind", ["regular", "turned", "curvilinear", "mesh", "sampled mesh"])
+def test_every_grid_is_drawn_in_its_place(kind, monkeypatch):
+    monkeypatch.setattr(sheet, "PIXELS", 120)
+    monkeypatch.setattr(sheet, "MOST_SCATTERED", 1500 if kind == "sampled mesh" else 10**5)
+    lat, lon = np.meshgrid(np.arange(58.0, -60, -4), np.arange(40.0, 240, 4), indexing="ij")
+    if kind == "regular":
+        dims, coords = ("y", "x"), {"y": ("y", lat[:, 0], NORTH), "x": ("x", lon[0], EAST)}
+    elif kind == "turned":
+        dims, coords = ("x", "y"), {"y": ("y", lat[:, 0], NORTH), "x": ("x", lon[0], EAST)}
+        lat, lon = lat.T, lon.T
+    else:
+        lat, lon = lat + lon / 50, lon + lat / 10
+        if "mesh" in kind:
+            lat, lon = (np.r_[a.ravel(), a.ravel() + 2] for a in (lat, lon))
+        dims = ("j", "i")[: lat.ndim]
+        coords = {"lat": (dims, lat, NORTH), "lon": (dims, (lon + 180) % 360 - 180, EAST)}
+    figure = figure_of(continents(lat, lon), dims, **coords)
+    places = (200, 30), (200, -30), (100, 0), (60, 40)
+    assert seen(figure, *places) == ["red", "blue", "land", "red"]
+    assert "180°" in ticks(panel(figure, "EOF").xaxis)
+
+
+def test_a_map_ends_where_the_points_in_use_do():
+    pattern = np.where((LAT[:, None] > -10) & (LON > 100), 1.0, np.nan)
+    figure = figure_of(pattern, ("y", "x"), y=("y", LAT, NORTH), x=("x", LON, EAST))
+    assert panel(figure, "EOF").axis() == (105, 315, -10, 70)
+
+
+@pytest.mark.parametrize("pole", [1, -1])
+def test_a_polar_cap_is_seen_from_above(pole):
+    lat, lon = pole * np.arange(52.5, 90, 5), np.arange(2.5, 360, 5)
+    pattern = np.tile(np.select([lon < 90, lon < 180, lon < 270], [2, -1.5, np.nan], 0), (8, 1))
+    figure = figure_of(pattern, ("y", "x"), y=("y", lat, NORTH), x=("x", lon, EAST))
+    eastwards = [(23, -10 * pole), (23, 10 * pole), (-23, 10 * pole), (-23, -10 * pole)]
+    assert seen(figure, *eastwards) == ["red", "blue", "land", "white"]
+
+
+def test_levels():
+    levels = "p", np.array([1000.0, 850, 500, 200]), {"units": "hPa"}
+    profile, lat = np.array([-1, 0.2, 0.5, 2]), ("y", LAT, NORTH)
+    pattern = profile[:, None, None] * np.ones((7, 11))
+    figure = figure_of(pattern, ("p", "y", "x"), p=levels, y=lat, x=("x", LON, EAST))
+    assert panel(figure, "EOF").get_title("left").endswith("p 200 hPa")
+    np.testing.assert_allclose(panel(figure, "EOF").images[0].get_array(), 2)
+    section = figure_of(pattern[..., 0].T, ("y", "p"), p=levels, y=lat)
+    assert seen(section, (0, 200), (0, 1000)) == ["red", "blue"]
+    column = panel(figure_of(profile, ("p",), p=levels), "EOF")
+    np.testing.assert_allclose(column.lines[-1].get_xydata(), np.c_[profile, levels[1]][::-1])
+    assert column.yaxis_inverted() and panel(section, "EOF").yaxis_inverted()
+
+
+def test_members_are_bars_and_stations_are_dots():
+    values = np.array([1.0, -1, 2])
+    members = panel(figure_of(values, ("run",), run=[1, 2, 101]), "EOF")
+    np.testing.assert_allclose([bar.get_height() for bar in members.patches], values)
+    assert ticks(members.xaxis) == ["1", "2", "101"]
+    lat, lon = ("s", [50.0, 40, 45], NORTH), ("s", [10.0, 20, 30], EAST)
+    stations = figure_of(values, ("s",), lat=lat, lon=lon)
+    assert seen(stations, (10, 50), (20, 40), (20, 45)) == ["red", "blue", "white"]
+
+
+@pytest.mark.parametrize(
+    ("days", "first"), [(1 / 24, "2000-01-01\n00:00"), (1, "2000-01-01"), (90, "2000-01")]
+)
+def test_short_periods_are_labelled_with_dates(days, first):
+    axes = panel(figure_of(np.ones(2), ("x",), days), "PC 1")
+    assert ticks(axes.xaxis)[0] == first
+    np.testing.assert_allclose(axes.get_xticks(), np.linspace(0, 5 * days * 86400, 6), atol=1e-3)
+
+
+def test_no_line_crosses_the_months_left_out(team, tmp_path):
+    path = write_field(team, tmp_path / "a.nc", sst=ocean())
+    if figure := mpieof.pca(path, 1, months=[6, 7]).plot():
+        (stems,) = panel(figure, "PC 1").collections
+        assert len(stems.get_segments()) == 12
+
+
+def test_text_stays_text():
+    attrs = {"long_name": r"cost_in $ of $\frac{", "units": r"$\nonsense$"}
+    with matplotlib.rc_context({"text.usetex": True}):
+        figure = figure_of(np.ones(2), ("$x^$",), attrs=attrs)
+        assert figure._repr_png_().startswith(b"\x89PNG")
+    theirs = [text for text in figure.findobj(Text) if "$" in text.get_text()]
+    assert len(theirs) == 3
+    assert not any(text.get_parse_math() or text.get_usetex() for text in theirs)
+
+
+def test_a_large_grid_is_thinned(monkeypatch):
+    monkeypatch.setattr(sheet, "PIXELS", 10)
+    figure = figure_of(np.arange(1.0, 2001).reshape(40, 50), ("y", "x"))
+    shown = panel(figure, "EOF").images[0].get_array()
+    np.testing.assert_allclose(shown, np.arange(1.0, 2001).reshape(40, 50)[::4, ::5])
+
+
+def test_only_what_is_drawn_is_read(team, tmp_path):
+    result = mpieof.pca(write_field(team, tmp_path / "a.nc", sst=ocean()), 3, anomaly="monthly")
+    result.save(tmp_path / "eofs.nc")
+    loaded = api.load_for_figure(team, tmp_path / "eofs.nc", "2")
+    maps = whole(team, loaded.regression)
+    np.testing.assert_allclose(maps[1], whole(team, result.regression)[1], atol=1e-6)
+    assert not loaded.eofs[[0, 2]].any()
+    assert loaded.fields[0].statistics.climatology is None
+
+
+def test_figures_that_cannot_be_made(team, tmp_path):
+    result = mpieof.pca(write_field(team, tmp_path / "a.nc", sst=ocean()), 21)
+    with pytest.raises(InputError, match="at most 20"):
+        result.plot(modes="1-21")
+    with pytest.raises(InputError, match=r"modes\.xyz.*png"):
+        result.plot(tmp_path / "modes.xyz", 1)
+    team.barrier()  # rank 0 clears the draft away
+    assert [path.name for path in tmp_path.iterdir()] == ["a.nc"]
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_the_command_writes_the_format_that_the_suffix_names(tmp_path, ranks):
+    mpieof.pca(ocean(), 2, comm=MPI.COMM_SELF).save(tmp_path / "eofs.nc")
+    run = launching.mpieof("plot", "eofs.nc", "-o", "modes.pdf", cwd=tmp_path, ranks=ranks)
+    assert launching.succeeded(run).count("Wrote") == 1
+    assert (tmp_path / "modes.pdf").read_bytes().startswith(b"%PDF")
