@@ -34,7 +34,7 @@ def add_commands(commands: Any) -> None:
         _project, "project", "PCS.nc", "compute the PCs of new data on stored modes", example
     )
     parser.add_argument("inputs", nargs="+", metavar="INPUT", help="data on the result's grid")
-    add_options(parser, [*options_with("chooses"), "memory"])
+    add_options(parser, options_with("chooses") + options_with("resource"))
     parser.add_argument(
         "--climatology",
         metavar="stored|own|none",
@@ -65,7 +65,10 @@ def _project(arguments: Namespace, team: "Team") -> None:
     where = {"output": arguments.output, "overwrite": arguments.overwrite}
     how = {"climatology": arguments.climatology, "regrid": arguments.regrid}
     steps, modes = result.project(
-        arguments.inputs, **where, **how, **given_options(arguments)
+        arguments.inputs,
+        **where,
+        **how,
+        **{"scratch": arguments.output.parent} | given_options(arguments),
     ).shape
     _say(team, f"Wrote {arguments.output}: {counted(steps, 'step')} on {counted(modes, 'mode')}.")
 
@@ -84,24 +87,27 @@ def _rotate(arguments: Namespace, team: "Team") -> None:
 
 
 def _plot(arguments: Namespace, team: "Team") -> None:
-    result = _load(arguments, team, for_figure=True)
-    result.plot(arguments.output, arguments.modes, overwrite=arguments.overwrite)
+    from mpieof.api import Result
+    from mpieof.results.files import opened_result
+
+    with opened_result(team, arguments.result) as stored:  # only the maps that are drawn are read
+        Result(**vars(stored)).plot(
+            arguments.output, arguments.modes, overwrite=arguments.overwrite
+        )
     _say(team, f"Wrote {arguments.output}.")
 
 
-def _load(arguments: Namespace, team: "Team", for_figure: bool = False) -> "Result":
+def _load(arguments: Namespace, team: "Team") -> "Result":
     """The result, once it is known that the output may be written."""
     from mpieof import api
     from mpieof.writers.output import check_output
 
     team.on_root(lambda: check_output(arguments.output, arguments.overwrite, [arguments.result]))
-    if for_figure:
-        return api.load_for_figure(team, arguments.result, arguments.modes)
     return api.load(arguments.result, comm=team)
 
 
 def _say(team: "Team", outcome: str) -> None:
-    from mpieof.results.summary import phase_line
+    from mpieof.runtime.events import phase_line
 
     if team.is_root:
         print(f"{outcome}\n{phase_line(team.phases)}")

@@ -1,7 +1,6 @@
 """`mpieof pca`."""
 
 from argparse import Namespace
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -30,16 +29,15 @@ def add_commands(commands: Any) -> None:
 
 def _pca(arguments: Namespace, team: "Team") -> None:
     from mpieof import api
+    from mpieof.kinds.table import summarize, write_result
     from mpieof.parallel.runlog import logged
     from mpieof.readers.inputs import files_read, input_paths
-    from mpieof.results.files import write_result
-    from mpieof.results.summary import summarize
     from mpieof.writers.output import outputs
 
     output: Path = arguments.output
     given: dict[str, Any] = {"scratch": output.parent} | given_options(arguments)
     options, inputs = Options.of(given), input_paths(team, arguments.inputs) or []
-    settings = {"inputs": inputs, **asdict(options)}
+    settings = {"inputs": inputs, **options.settings}
     with (
         logged(team, arguments.event_log, "pca", settings),
         outputs(team, [output], arguments.overwrite, files_read(inputs, options)) as (draft,),
@@ -47,4 +45,4 @@ def _pca(arguments: Namespace, team: "Team") -> None:
         result = api.pca(inputs, comm=team, **given)
         write_result(result, draft)
     if team.is_root:
-        print(summarize(result, team.phases))
+        print(summarize(result, timed=True))

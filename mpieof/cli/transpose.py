@@ -51,7 +51,7 @@ def add_commands(commands: Any) -> None:
 def _transpose(arguments: Namespace, team: "Team") -> None:
     from mpieof.archive import transpose
     from mpieof.parallel.runlog import logged
-    from mpieof.results.summary import phase_line
+    from mpieof.runtime.events import phase_line
 
     paths = {name: getattr(arguments, name) for name in ("base", "output", "labels")}
     settings = paths | {name: getattr(arguments, name) for name in _OPTIONS}

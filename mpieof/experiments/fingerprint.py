@@ -4,14 +4,12 @@ import hashlib
 import json
 import os
 from collections.abc import Iterator
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from mpieof.errors import InputError, blaming
 from mpieof.experiments.sweep import Sweep, names_a_path
-from mpieof.options import options_with, weights_file
-from mpieof.results.decomposition import completed
+from mpieof.options import completed, options_with, weights_file
 from mpieof.results.files import read_settings
 from mpieof.runtime.sizes import MIB
 
@@ -21,14 +19,14 @@ HASHED_BYTES = 64 * MIB
 
 def fingerprints(sweep: Sweep) -> list[dict[str, Any]]:
     """For each experiment, all that its answer depends on, with files in place of their names."""
-    home, shared = sweep.path.parent, asdict(sweep.experiments[0].options)
+    home, shared = sweep.path.parent, sweep.experiments[0].options.settings
     resources = options_with("resource")
     files = {"inputs": _digest(sweep.inputs, home)}
     for name in options_with("path"):
         if name not in resources and names_a_path(name, value := shared[name]):
             file, variable = weights_file(value)
             files[name] = _digest([file], home) + variable
-    marks = [asdict(experiment.options) | files for experiment in sweep.experiments]
+    marks = [experiment.options.settings | files for experiment in sweep.experiments]
     kept = [{name: mark[name] for name in mark if name not in resources} for mark in marks]
     return json.loads(json.dumps(kept))  # as they come back from a result
 

@@ -15,7 +15,7 @@ from mpieof.parallel.machine import usable_cores
 from mpieof.parallel.team import Team
 from mpieof.preparation import memory
 from mpieof.preparation.memory import PROGRAM_BYTES, Resources
-from mpieof.readers.inputs import open_input
+from mpieof.preparation.pipeline import open_for
 from mpieof.readers.source import held_as
 from mpieof.runtime.sizes import MIB, counted, format_size
 
@@ -44,8 +44,8 @@ class Workload(memory.Workload):
     @classmethod
     def of_files(cls, inputs: list[Path], analyses: Sequence[Options]) -> "Workload":
         """The workload of `inputs`, from their metadata."""
-        opened = open_input(Team(), inputs, analyses[0])
-        sources, steps = opened.sources, opened.time.size
+        opened = open_for(Team(), inputs, analyses[0])
+        sources, steps = opened.sources, opened.samples.size
         rows = sum(source.grid.size for source in sources)
         nbytes = sum(source.grid.size * steps * source.dtype.itemsize for source in sources)
         dtype = np.result_type(*(source.dtype for source in sources))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -12,12 +12,11 @@ from mpieof.errors import InputError, blaming
 from mpieof.experiments.fingerprint import fingerprints, staleness
 from mpieof.experiments.platforms import Platform
 from mpieof.experiments.sweep import Experiment, Sweep
+from mpieof.kinds.table import summarize, write_result
 from mpieof.options import Options
 from mpieof.parallel.runlog import logged, recording_failure
 from mpieof.parallel.team import Team
 from mpieof.preparation.memory import confine
-from mpieof.results.files import write_result
-from mpieof.results.summary import summarize
 from mpieof.runtime.sizes import counted
 from mpieof.writers.output import outputs
 
@@ -99,7 +98,7 @@ def _open_logs(
     team: Team, sweep: Sweep, task: _Task, options: Options, remaining: ExitStack
 ) -> None:
     experiment, logs = task.experiment, remaining.enter_context(task.logs)
-    settings = asdict(options) | {
+    settings = options.settings | {
         "inputs": sweep.inputs,
         "platform": sweep.platform.name,
         "fingerprint": task.fingerprint,
@@ -141,6 +140,6 @@ def _solve(team: Team, prepared: Prepared, task: _Task, options: Options, draft:
     result = solve(prepared, options)
     result.settings = result.settings | {"fingerprint": task.fingerprint}
     write_result(result, draft)
-    text = summarize(result, team.phases)
+    text = summarize(result, timed=True)
     team.on_root(lambda: _append(task.experiment.console_log, f"{text}\n"))
     return text

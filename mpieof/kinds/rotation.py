@@ -6,10 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from mpieof.errors import InputError
+from mpieof.kinds.eof import Eof, patterns, variances
+from mpieof.options import Options
 from mpieof.parallel.pieces import slices
 from mpieof.parallel.team import Team
-from mpieof.results.decomposition import Decomposition
-from mpieof.results.signs import fix_signs
+from mpieof.results import summary
+from mpieof.results.decomposition import MODE, Decomposition
+from mpieof.results.signs import flip, largest_positive
 
 TOLERANCE = 1e-9  # on the change of the rotation matrix in a step
 NUDGE = 1e-5
@@ -21,41 +24,63 @@ BLOCK_POINTS = 1024
 Cubic = Callable[[np.ndarray], np.ndarray]
 
 
+class Rotation(Eof):
+    """The rotated EOFs have unit norm but are not orthogonal, and their PCs stay uncorrelated."""
+
+    name, title, ordinary = "rotation", "rotated EOFs", False
+    pattern = "Rotated EOF"
+
+    def wanted(self, options: Options) -> bool:
+        return False
+
+    def table(self, result: Decomposition) -> list[str]:
+        return summary.table_of_modes(self.columns(result))
+
+
 def rotate(result: Decomposition, k: int) -> Decomposition:
     """The first k modes rotated, in order of their variance."""
-    team, sigma = result.team, result.singular_values[:k]
+    team, sigma = result.team, result["singular_values"][:k]
     with team.phase("rotate"), team.blas_threads(team.threads):
-        loadings = list(_normalized_loadings(result, k))
-        points = float(team.sum(sum(block.shape[1] for block in loadings)))
-        second = team.sum(sum((block @ block.T for block in loadings), np.zeros((k, k))))
-        if k <= MOMENTS_UP_TO:
-            cubic = _cubic_from_moments(team, loadings, k)
-            turn = team.on_root(lambda: _varimax(Team(), cubic, second / np.sqrt(points)))
-        else:
-            turn = _varimax(team, _cubic_from_points(team, loadings), second / np.sqrt(points))
-        del loadings
+        turn = _varimax_of(result, k)
         norms = np.linalg.norm(sigma[:, None] * turn, axis=0)
         order = np.argsort(-norms, kind="stable")
         turn, norms = turn[:, order], norms[order]
         mixing = (sigma[:, None] * turn / norms).T
-        rotated = replace(
-            result,
-            fields=[replace(part, eofs=mixing @ part.eofs[:k]) for part in result.fields],
-            singular_values=norms,
-            pcs=result.pcs[:, :k] / sigma @ turn * norms,
-            residual=None,
-            notes=[*result.notes, ("Rotation", f"varimax of {k} modes, Kaiser-normalised")],
-        )
-        fix_signs(rotated)
-    return rotated
+        eofs = [mixing @ field["eofs"][:k] for field in result.fields]
+        pcs = result["pcs"][:, :k] / sigma @ turn * norms
+        flip(largest_positive(team, eofs), pcs.T, *eofs)
+
+    freedom = sigma[0] ** 2 / result["explained_variance"][0]
+    arrays = variances(norms, freedom, result.attrs["total_variance"], pcs)
+    arrays |= {name: array for name, array in result.arrays.items() if MODE not in array.dims}
+    fields = []
+    for field, own in zip(result.fields, eofs, strict=True):
+        statistics = {name: each for name, each in field.maps.items() if MODE not in each.dims}
+        fields.append(replace(field, maps=statistics | patterns(field, own, norms**2 / freedom)))
+    attrs = {name: value for name, value in result.attrs.items() if name != "next_singular_value"}
+    notes = [*result.notes, ("Rotation", f"varimax of {k} modes, Kaiser-normalised")]
+    return replace(
+        result, kind=Rotation.name, fields=fields, arrays=arrays, attrs=attrs, notes=notes
+    )
+
+
+def _varimax_of(result: Decomposition, k: int) -> np.ndarray:
+    """The rotation of the first k modes."""
+    team, loadings = result.team, list(_normalized_loadings(result, k))
+    points = float(team.sum(sum(block.shape[1] for block in loadings)))
+    second = team.sum(sum((block @ block.T for block in loadings), np.zeros((k, k))))
+    if k > MOMENTS_UP_TO:
+        return _varimax(team, _cubic_from_points(team, loadings), second / np.sqrt(points))
+    cubic = _cubic_from_moments(team, loadings, k)
+    return team.on_root(lambda: _varimax(Team(), cubic, second / np.sqrt(points)))
 
 
 def _normalized_loadings(result: Decomposition, k: int) -> Iterator[np.ndarray]:
-    """(k, points) blocks of U·S with unit columns. Points that no mode touches have no say."""
-    sigma = result.singular_values[:k, None] / result.singular_values[0]
-    for part in result.fields:
-        for block in slices(part.eofs.shape[1], BLOCK_POINTS):
-            loadings = part.eofs[:k, block] * sigma
+    """(k, points) parts of U·S with unit columns. Points that no mode touches have no say."""
+    sigma = result["singular_values"][:k, None] / result["singular_values"][0]
+    for field in result.fields:
+        for part in slices(len(field.points), BLOCK_POINTS):
+            loadings = field["eofs"][:k, part] * sigma
             lengths = np.linalg.norm(loadings, axis=0)
             yield loadings.compress(lengths > 0, axis=1) / lengths[lengths > 0]
 

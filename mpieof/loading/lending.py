@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mpieof.matrix.store import RowStore
+from mpieof.loading.field import Field
 from mpieof.parallel.exchange import deliver
 from mpieof.parallel.pieces import Piece, as_array, as_index, slices
 from mpieof.parallel.team import Team
@@ -13,50 +13,53 @@ from mpieof.parallel.team import Team
 UNEVEN = 1.03
 
 
-class Loan:
-    """Evens out a store: ranks with too many rows lend their last ones to ranks with too few.
+def even_out(team: Team, field: Field, limit: int) -> None:
+    """Have ranks with too many rows lend their last ones to ranks with too few."""
+    store = field.store
+    counts = np.array(team.allgather(store.count))
+    fair = np.diff(team.split(counts.sum()))
+    if counts.max() <= UNEVEN * fair.max():
+        return
 
-    The lent rows of all ranks are numbered in rank order, and so are the places that take them.
-    """
+    # The lent rows of all ranks are numbered in rank order, and so are the places that take them.
+    excess = counts - fair
+    first_lent = int(excess[: team.rank].clip(0).sum())
+    places = np.r_[0, np.cumsum((-excess).clip(0))]
+    kept = min(store.count, int(fair[team.rank]))
+    lent = range(first_lent, first_lent + store.count - kept)
+    points, arrivals = np.empty((fair[team.rank] - kept, 1), np.int64), [np.empty(0, np.int64)]
 
-    def __init__(self, team: Team, store: RowStore, limit: int) -> None:
-        self._team, self._limit = team, limit
-        counts = np.array(team.allgather(store.count))
-        fair = np.diff(team.split(counts.sum()))
-        excess = counts - fair if counts.max() > UNEVEN * fair.max() else 0 * counts
-        self._lenders = np.r_[0, np.cumsum(excess.clip(0))]
-        borrowers = np.r_[0, np.cumsum((-excess).clip(0))]
-        self._kept = store.count - max(0, int(excess[team.rank]))
-        borrowed = [np.empty(0, np.int64)]
+    def lent_rows() -> Iterator[Piece]:
+        for first, panel in store.panels(kept) if lent else ():
+            yield Piece(lent[first - kept :][: len(panel)], range(store.width), panel)
 
-        def lent() -> Iterator[Piece]:
-            if excess[team.rank] > 0:
-                for first, panel in store.panels(self._kept):
-                    number = int(self._lenders[team.rank]) + first - self._kept
-                    yield Piece(range(number, number + len(panel)), range(store.width), panel)
+    def borrow(piece: Piece) -> None:
+        arrivals.append(as_array(piece.rows))
+        store.append(piece.values)
 
-        def borrow(piece: Piece) -> None:
-            borrowed.append(as_array(piece.rows) + borrowers[team.rank])
-            store.append(piece.values)
+    def label(piece: Piece) -> None:
+        points[as_index(piece.rows)] = piece.values
 
-        if excess.any():
-            deliver(team, lent(), borrowers, borrow, limit)
-        self._borrowed = np.concatenate(borrowed)
-        store.truncate(self._kept + len(self._borrowed))
+    deliver(team, lent_rows(), places, borrow, limit)
+    deliver(team, [Piece(lent, range(1), field.row_points[kept:, None])], places, label, limit)
+    field.row_points = np.r_[field.row_points[:kept], points[np.concatenate(arrivals), 0]]
+    store.truncate(len(field.row_points))
 
-    def bring_home(self, left: np.ndarray, points: np.ndarray, maps: np.ndarray) -> None:
-        """Put `left`, which has a row for each stored row, into `maps[:, points]` of its owners."""
 
-        def put(first: int, rows: np.ndarray) -> None:
-            for part in slices(len(rows), 2**14 // len(maps)):  # a transpose must fit the cache
-                maps[:, as_index(points[first + part.start : first + part.stop])] = rows[part].T
+def on_grid(team: Team, field: Field, by_row: np.ndarray, limit: int) -> np.ndarray:
+    """(vectors, this rank's points) maps, from (stored rows, vectors) values. Collective."""
+    count, mine, points = by_row.shape[1], field.points, field.row_points
+    maps = np.empty((count, len(mine)), np.promote_types(by_row.dtype, np.float64))
+    maps[:, np.isnan(field["weights"])] = np.nan
 
-        put(0, left[: self._kept])
-        if self._lenders[-1]:
-            order = np.argsort(self._borrowed)
-            piece = Piece(self._borrowed[order], range(len(maps)), left[self._kept :][order])
+    def put(piece: Piece) -> None:
+        for part in slices(len(piece.rows), 2**14 // count):  # a transpose must fit the cache
+            maps[:, as_index(piece.rows[part])] = piece.values[part].T
 
-            def receive(piece: Piece) -> None:
-                put(self._kept + int(piece.rows[0]), piece.values)
-
-            deliver(self._team, [piece], self._lenders, receive, self._limit)
+    own = int(np.count_nonzero((points >= mine.start) & (points < mine.stop)))
+    put(Piece(points[:own] - mine.start, range(count), by_row[:own]))
+    borrowed = own + np.argsort(points[own:])
+    deliver(
+        team, [Piece(points[borrowed], range(count), by_row[borrowed])], field.owners, put, limit
+    )
+    return maps

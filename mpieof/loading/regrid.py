@@ -8,7 +8,7 @@ import numpy as np
 from mpieof.climate.grid import Grid
 from mpieof.errors import InputError
 from mpieof.loading.matching import Lookup, horizontal_dims, match, positions
-from mpieof.loading.reading import Collection
+from mpieof.loading.reading import Room, read_field
 from mpieof.parallel.pieces import Piece, as_array, as_index, shifted, slices
 from mpieof.parallel.team import Team
 from mpieof.readers.source import Source
@@ -113,7 +113,7 @@ class Interpolated(_OnGrid):
     """Bilinear interpolation from a latitude-longitude grid, over the neighbours that are valid.
 
     Making it is collective: the four neighbours of each point go to the point's owner, which
-    streams them from disk if they take more than `memory`.
+    streams them from disk if they do not fit its `room`.
     """
 
     def __init__(
@@ -123,8 +123,7 @@ class Interpolated(_OnGrid):
         grid: Grid,
         owners: np.ndarray,
         steps: int,
-        memory: int,
-        limit: int,
+        room: Room,
     ) -> None:
         super().__init__(given, grid, owners)
         lat, lon = given.grid.latitude, given.grid.longitude
@@ -140,8 +139,7 @@ class Interpolated(_OnGrid):
         lookups = [Lookup(self._dims, (*lat.dims, *lon.dims), places) for places in corners]
         others = match(grid, given.grid, lookups[0])[1:]
         self._corners = Rearranged(given, grid, owners, steps, *([x, *others] for x in lookups))
-        self._raw = Collection(team, self._corners, 4 * steps, memory, None)
-        self._raw.read(limit)
+        self._raw = read_field(team, self._corners, room, np.zeros(4 * steps, np.int64))
         self._steps, self.dtype = steps, np.dtype(np.float64)
 
     def covers(self, points: np.ndarray) -> np.ndarray:
@@ -150,7 +148,7 @@ class Interpolated(_OnGrid):
         return ~np.isnan(self._north[places] + self._east[places])
 
     def pieces(self, team: Team, limit: int) -> Iterator[Piece]:
-        stored = self._raw.stored_points() + self._raw.points.start
+        stored = self._raw.row_points
         for first, panel in self._raw.store.panels():
             for part in slices(len(panel), 2**16 // self._steps):
                 points = stored[first + part.start : first + part.stop]

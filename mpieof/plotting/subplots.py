@@ -1,15 +1,16 @@
-"""The panels of a result's figure: a map, a PC, the spectrum."""
+"""The subplots of a result's figure: a map, a PC, the spectrum."""
 
 from typing import Any
 
 import numpy as np
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from mpieof.climate.samples import Samples
 from mpieof.climate.time import clock
 from mpieof.climate.time.axis import COLUMN, TimeAxis
 from mpieof.climate.time.calendars import DAY, day_number
 from mpieof.plotting.sheet import VERTICAL, Axis, Sheet
-from mpieof.results.decomposition import Decomposition
+from mpieof.results.chart import Curves, Spectrum
 
 SPECTRUM_MODES = 30
 MOST_TICKS = 6
@@ -174,12 +175,11 @@ def _round_moments(start: float, end: float, calendar: str) -> tuple[np.ndarray,
     return ticks, -len("\n00:00") if length >= DAY else None
 
 
-def draw_pc(axes: Any, result: Decomposition, mode: int) -> None:
+def draw_curves(axes: Any, samples: Samples, curves: Curves) -> None:
     """A mode's PC over time, in standard deviations."""
-    times = _time_axis(axes, result.time)
+    times, [pc] = _time_axis(axes, samples.time)[samples.step], curves.series.values()
     order = np.argsort(times, kind="stable")
-    times, pc = times[order], result.pcs[order, mode - 1]
-    pc = pc / np.sqrt(result.explained_variance[mode - 1])
+    times, pc = times[order], pc[order]
     steps = np.diff(times)
     if steps.max() > 3 * np.median(steps):  # no line is drawn across the months that were left out
         width = np.clip(250 * np.median(steps) / np.ptp(times), 0.7, 8)
@@ -190,25 +190,23 @@ def draw_pc(axes: Any, result: Decomposition, mode: int) -> None:
             axes.fill_between(times, pc, where=where, interpolate=True, color=colour, linewidth=0.4)
     axes.axhline(0, color="0.2", linewidth=0.6)
     axes.margins(x=0.01)
-    axes.set(title=f"PC {mode}", ylabel="std. deviations")
+    axes.set(title=curves.title, ylabel="std. deviations")
     axes.spines[["top", "right"]].set_visible(False)
 
 
-def draw_spectrum(axes: Any, result: Decomposition, modes: list[int]) -> None:
-    """The leading modes' shares of the variance, with `modes` picked out."""
-    count = min(len(result.singular_values), max(SPECTRUM_MODES, *modes))
-    numbers, percent = np.arange(1, count + 1), 100 / result.total_variance
-    errors = result.explained_variance_error
+def draw_spectrum(axes: Any, spectrum: Spectrum) -> None:
+    """A bar for each leading mode, with those that are drawn picked out."""
+    count = min(len(spectrum.values), max(SPECTRUM_MODES, max(spectrum.chosen) + 1))
+    values, ends = spectrum.values[:count], spectrum.interval
     axes.bar(
-        numbers,
-        percent * result.explained_variance[:count],
-        color=[BLUE if number in modes else GREY for number in numbers],
-        yerr=None if errors is None else percent * errors[:count],
+        np.arange(1, count + 1),
+        values,
+        color=[BLUE if mode in spectrum.chosen else GREY for mode in range(count)],
+        yerr=ends and np.abs(np.array(ends)[:, :count] - values),
         capsize=3,
         width=0.6,
     )
-    title = "Explained variance" + ("" if errors is None else ", with North's sampling errors")
-    axes.set(title=title, xlabel="mode", ylabel="% of total", xlim=(0.4, count + 0.6))
+    axes.set(title=spectrum.title, xlabel="mode", ylabel=spectrum.label, xlim=(0.4, count + 0.6))
     axes.set_ylim(0, min(100, axes.get_ylim()[1]))
     axes.xaxis.set_major_locator(MaxNLocator(SPECTRUM_MODES + 1, integer=True, min_n_ticks=1))
     axes.spines[["top", "right"]].set_visible(False)

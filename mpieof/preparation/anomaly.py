@@ -1,155 +1,97 @@
-"""Anomalies, trends and scales: found for a few rows at a time, taken out, and put back."""
-
-from dataclasses import dataclass, fields
-from functools import cached_property
-from typing import Any
+"""`--anomaly`: each point's mean, or its mean for each calendar month or day."""
 
 import numpy as np
 
-_ROUNDING = 64 * np.finfo(float).eps
+from mpieof.climate.grid import Array
+from mpieof.climate.samples import Samples
+from mpieof.climate.time import clock
+from mpieof.errors import InputError
+from mpieof.options import Options
+from mpieof.preparation.fitting import GroupMeans
+from mpieof.preparation.rows import Rows, Term
+from mpieof.preparation.step import Context, Found, RowStep, Statistic
 
 
-@dataclass
-class Statistics:
-    """What preparation found at each point. The points are the last axis."""
+class Mean(RowStep):
+    """Every result has the time mean, whether or not that is what was removed."""
 
-    mean: np.ndarray
-    scale: np.ndarray  # what the anomaly was divided by
-    climatology: np.ndarray | None = None  # (season, points), in the data's units
-    trend: np.ndarray | None = None  # (2, points): the line at elapsed time 0, and its slope
+    climatological = True
+    statistics = {"mean": Statistic("time mean")}  # noqa: RUF012
 
-    def arrays(self) -> dict[str, np.ndarray]:
-        """The statistics that there are, by name."""
-        named = {part.name: getattr(self, part.name) for part in fields(self)}
-        return {name: array for name, array in named.items() if array is not None}
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._series = np.zeros(self.samples.size, int)
+        if self.options.anomaly == "mean":
+            self.words = "each point's time mean removed"
+        elif self.options.anomaly == "none" and not self.options.detrend:
+            self.words = "none: variance means the mean square"
 
-    def __getitem__(self, points: Any) -> "Statistics":
-        return Statistics(**{name: array[..., points] for name, array in self.arrays().items()})
+    @staticmethod
+    def values_held(options: Options, columns: int) -> int:
+        return 1
 
-    def __setitem__(self, points: Any, other: "Statistics") -> None:
-        for name, array in self.arrays().items():
-            array[..., points] = getattr(other, name)
+    def fit(self, rows: Rows, found: Found) -> Found:
+        return {"mean": rows.values.sum(axis=1) / rows.counts.clip(1)}
+
+    def removed(self, found: Found) -> Term | None:
+        return Term(self._series, found["mean"][None]) if self.options.anomaly == "mean" else None
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """How rows become anomalies, along one time axis. Rows are (points, steps) arrays."""
+def calendar_labels(samples: Samples, anomaly: str) -> np.ndarray:
+    """Each sample's month (1 to 12) if "monthly", or its month and day (MMDD) if "daily"."""
+    _, month, day = clock.dates_of(*samples.time.dates(f"--anomaly {anomaly}"))
+    return (month if anomaly == "monthly" else 100 * month + day)[samples.step]
 
-    centred: bool  # whether the mean, or the climatology if there are seasons, is taken out
-    seasons: np.ndarray | None  # each step's row of the climatology
-    elapsed: np.ndarray | None  # each step's time, if a trend is taken out
-    standardize: bool
 
-    @cached_property
-    def _by_season(self) -> "_Seasons":
-        return _Seasons(np.asarray(self.seasons))
-
-    @cached_property
-    def _lines(self) -> "_Lines":
-        return _Lines(np.asarray(self.elapsed))
-
-    def blank(self, points: int) -> Statistics:
-        """Statistics that are all NaN."""
-
-        def unknown(*leading: int) -> np.ndarray:
-            return np.full((*leading, points), np.nan)
-
-        climatology = None if self.seasons is None else unknown(self.seasons.max() + 1)
-        trend = None if self.elapsed is None else unknown(2)
-        return Statistics(unknown(), unknown(), climatology, trend)
-
-    def fit(self, rows: np.ndarray, gappy: bool, precision: float) -> tuple[Statistics, np.ndarray]:
-        """Turn float64 rows into their anomalies, which are zero in gaps, but not yet scaled.
-
-        `precision` is the relative rounding of the stored values. Returns the statistics and each
-        row's sum of squares.
-        """
-        valid, counts = None, np.full(len(rows), float(rows.shape[1]))
-        if gappy:
-            missing = np.isnan(rows)
-            np.copyto(rows, 0, where=missing)
-            valid = np.subtract(1.0, missing)
-            counts = valid.sum(axis=1)
-
-        def subtract(values: np.ndarray) -> None:
-            np.subtract(rows, values, out=rows)
-            if valid is not None:
-                np.multiply(rows, valid, out=rows)
-
-        found = Statistics(rows.sum(axis=1) / counts, np.ones(len(rows)))
-        level = np.abs(found.mean)  # the size of what is subtracted, whose rounding stays behind
-        if self.centred:
-            subtract(found.mean[:, None])
-        if self.seasons is not None:
-            cycle = self._by_season.means(rows, valid)
-            subtract(cycle.take(self.seasons, axis=1, mode="clip"))
-            found.climatology = cycle.T + found.mean
-            level += np.abs(cycle).max(axis=1)
-        if self.elapsed is not None:
-            found.trend = self._lines.through(rows, valid)
-            subtract(found.trend.T @ self._lines.basis)
-            level += np.abs(found.trend[1]) * self._lines.reach
-
-        squares = np.vecdot(rows, rows)
-        # A constant is stored exactly, but a straight line only to the precision of the file.
-        noise = _ROUNDING if self.elapsed is None else max(_ROUNDING, precision / 3)
-        if (still := np.sqrt(squares / counts) <= noise * level).any():
-            rows[still] = squares[still] = 0
-        if self.standardize:
-            found.scale[~still] = np.sqrt(squares / np.maximum(counts - 1, 1))[~still]
-        return found, squares
-
-    def baseline(self, found: Statistics, steps: slice | np.ndarray) -> np.ndarray:
-        """What was subtracted at some steps: (steps, points), or (1, points) if it is constant."""
-        line = self.line(found)
-        total = line if self.elapsed is None else self._lines.basis[:, steps].T @ line
-        return total if self.seasons is None else total + self.cycle(found, steps)
-
-    def line(self, found: Statistics) -> np.ndarray:
-        """The baseline less its `cycle`: (terms, points) factors of 1 and, if any, of time."""
-        mean = found.mean * (self.centred and self.seasons is None)
-        return (
-            mean[None] if found.trend is None else np.stack([found.trend[0] + mean, found.trend[1]])
+def grouped(context: Context, labels: np.ndarray, dim: str) -> tuple[np.ndarray, np.ndarray]:
+    """The labels that have statistics, and each sample's place among them."""
+    stored, samples = context.stored, context.samples
+    if stored is not None:
+        samples.time.check_months_match(context.result_time, "the result's climatology")
+    known = np.unique(labels[context.base]) if stored is None else stored[dim].values
+    if len(lacking := np.flatnonzero(~np.isin(labels, known))):
+        whose = "the base period's" if stored is None else "the result's"
+        raise InputError(
+            f"{whose} {context.options.anomaly} climatology does not cover {len(lacking)} of these "
+            f"steps ({samples.take(lacking).time.describe()}). Leave them out with --months or "
+            "--select."
         )
-
-    def line_terms(self, steps: int) -> np.ndarray:
-        """(terms, steps): what the factors of `line` multiply."""
-        return np.ones((1, steps)) if self.elapsed is None else self._lines.basis
-
-    def cycle(self, found: Statistics, steps: slice | np.ndarray) -> np.ndarray:
-        """(steps, points) values of the climatology, for a recipe that has one."""
-        return np.asarray(found.climatology)[np.asarray(self.seasons)[steps]]
+    return known.astype(np.int32), np.searchsorted(known, labels)
 
 
-class _Seasons:
-    """The steps of each calendar month or day."""
+class Climatology(RowStep):
+    """Each calendar month's own mean, or each day's."""
 
-    def __init__(self, seasons: np.ndarray) -> None:
-        self._order, self._sizes = np.argsort(seasons, kind="stable"), np.bincount(seasons)
-        self._starts = np.cumsum(self._sizes) - self._sizes
+    climatological = True
 
-    def means(self, rows: np.ndarray, valid: np.ndarray | None) -> np.ndarray:
-        """(points, season) means of the valid values; zero for a season that has none."""
-        return self._sums(rows) / (self._sizes if valid is None else self._sums(valid).clip(1))
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        kind, dim = self.options.anomaly, "climatology_step"
+        unit = "month" if kind == "monthly" else "day"
+        known, self._groups = grouped(context, calendar_labels(self.samples, kind), dim)
+        if context.stored is None:
+            if len(known) == len(fitted := self._groups[context.base]):
+                raise InputError(
+                    f"the data has only one step for each calendar {unit}, so nothing is left "
+                    f"after --anomaly {kind}. Give more than one year, or use --anomaly mean."
+                )
+            self._means = GroupMeans(fitted)
+        self.words = f"each point's {kind} climatology removed"
+        title = "calendar month" if kind == "monthly" else "calendar day, as MMDD"
+        self.arrays = {dim: Array((dim,), known, {"long_name": title})}
+        meaning = "mean of each calendar month or day in use"
+        self.statistics = {"climatology": Statistic(meaning, {dim: len(known)})}
 
-    def _sums(self, rows: np.ndarray) -> np.ndarray:
-        return np.add.reduceat(rows.take(self._order, axis=1, mode="clip"), self._starts, axis=1)
+    @staticmethod
+    def wanted(options: Options) -> bool:
+        return options.anomaly in ("monthly", "daily")
 
+    @staticmethod
+    def values_held(options: Options, columns: int) -> int:
+        return min(columns, 12 if options.anomaly == "monthly" else 366)
 
-class _Lines:
-    """Straight lines against time, each as its value at time 0 and its slope."""
+    def fit(self, rows: Rows, found: Found) -> Found:
+        return {"climatology": self._means.of(rows, otherwise=found["mean"])}
 
-    def __init__(self, elapsed: np.ndarray) -> None:
-        self.basis, self.reach = np.stack([np.ones_like(elapsed), elapsed]), np.ptp(elapsed) / 2
-        self._middle = elapsed.mean()
-        self._powers = (elapsed - self._middle) ** np.arange(3)[:, None]
-        self._totals = self._powers.sum(axis=1)
-
-    def through(self, rows: np.ndarray, valid: np.ndarray | None) -> np.ndarray:
-        """(2, points) least-squares lines through the valid values."""
-        counts, time_sum, square_sum = self._totals if valid is None else self._powers @ valid.T
-        centre, mean = time_sum / counts, rows @ self._powers[0] / counts
-        spread = square_sum - time_sum * centre
-        spread = np.where(spread > 1e-12 * square_sum, spread, np.inf)
-        slope = (rows @ self._powers[1] - time_sum * mean) / spread
-        return np.stack([mean - slope * (centre + self._middle), slope])
+    def removed(self, found: Found) -> Term:
+        return Term(self._groups, found["climatology"])

@@ -13,10 +13,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mpieof.errors import InputError, blaming
+from mpieof.loading.reading import Room
 from mpieof.matrix.rows import LARGE
 from mpieof.options import Options
 from mpieof.parallel import machine
 from mpieof.parallel.team import Team
+from mpieof.preparation.steps import values_held
 from mpieof.readers.source import Input
 from mpieof.runtime.sizes import MIB, counted, format_size
 from mpieof.svd.methods import vectors_held
@@ -35,7 +37,8 @@ SAFE_FRACTION = 0.95
 MAX_RANKS = 2**22
 # Coordinates are copied as they are decoded, sent to the ranks and cut to the region.
 _COORDINATE_COPIES = 2
-_CLIMATOLOGY_ROWS = {"monthly": 12, "daily": 366}
+# Beside what the steps keep, a point has its weight, its row and its count of gaps.
+_BY_POINT = 3
 
 
 class Need(NamedTuple):
@@ -96,7 +99,7 @@ class Workload:
         threads = job.threads if rows * columns >= LARGE * job.ranks else 1
         # Each thread has a copy of a pass's vectors, their sums, and the sums of earlier rows.
         by_step = columns * (held.others + 3 * threads * width)
-        by_point = -(-rows // job.ranks) * (_statistics(options, columns) + width + k)
+        by_point = -(-rows // job.ranks) * (_BY_POINT + values_held(options, columns) + width + k)
         factors = 2 * (job.ranks.bit_length() + 1) * width**2  # along TSQR's tree
         each = 8 * (by_point + by_step + factors) + self.reading_bytes
         return Need(each, 8 * columns * (held.root - held.others))
@@ -122,11 +125,6 @@ class Workload:
     def can_run(self, job: Resources) -> bool:
         """Whether the job has enough, if need be with its rows streamed."""
         return job.left_after(self.need(job, not self.fits(job))) >= -GRACE_BYTES
-
-
-def _statistics(options: Options, columns: int) -> int:
-    """How many float64 values the preparation keeps for each point."""
-    return 5 + min(columns, _CLIMATOLOGY_ROWS.get(options.anomaly, 0)) + 2 * options.detrend
 
 
 def reading_bytes(data: Input) -> int:
@@ -168,6 +166,17 @@ def fewest(enough: Callable[[int], bool], most: int) -> int | None:
         middle = (low + high) // 2
         low, high = (low, middle) if enough(middle) else (middle, high)
     return high
+
+
+def room_for(team: Team, data: Input, plans: Sequence[Options]) -> Room:
+    """What a rank has for reading an input that is to be solved by each of the `plans`."""
+    columns, options = data.samples.size, plans[0]
+    if not (rows := sum(source.grid.size for source in data.sources)):
+        raise InputError(f"{data.name} has no rows.")
+    nbytes = columns * sum(source.grid.size * source.dtype.itemsize for source in data.sources)
+    room = room_for_rows(team, rows, columns, nbytes, data.name, plans, reading_bytes(data))
+    piece = piece_bytes(options.memory or room, streamed=nbytes > room * team.size)
+    return Room(room, piece, Path(options.scratch) if options.scratch else None)
 
 
 def room_for_rows(

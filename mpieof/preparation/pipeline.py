@@ -1,126 +1,89 @@
-"""read → prepare: an opened input becomes the matrix that the solvers work on."""
+"""open → read → prepare: from what the user gave to the matrix that the solvers work on."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from mpieof.climate.time.axis import TimeAxis
-from mpieof.climate.units import same
 from mpieof.errors import InputError
-from mpieof.loading.gap_rule import steps_in_use
-from mpieof.loading.lending import Loan
-from mpieof.loading.reading import Collection
+from mpieof.loading.gap_rule import apply_gap_rule
+from mpieof.loading.lending import even_out, on_grid
+from mpieof.loading.loaded import Loaded
+from mpieof.loading.reading import read_input
 from mpieof.matrix.rows import RowMatrix
 from mpieof.options import Options
 from mpieof.parallel.team import Team
-from mpieof.preparation import memory
-from mpieof.preparation.sweep import Variable, prepare_variable, recipe_for, weights_in_use
+from mpieof.preparation import memory, steps
+from mpieof.preparation.scale import variance_of
+from mpieof.readers.inputs import open_input
 from mpieof.readers.source import Input
-from mpieof.results.decomposition import Field
 from mpieof.runtime.sizes import counted
 
 
-@dataclass
+@dataclass(repr=False, eq=False)
 class Prepared:
     """The prepared matrix, and how it came about."""
 
-    data: Input
-    time: TimeAxis  # of the steps in use
-    variables: list[Variable]
-    loans: list[Loan]
+    loaded: Loaded
     matrix: RowMatrix
-    counts: dict[str, int]
-    equalized: bool  # whether each variable was scaled to total variance 1
 
-    def fields(self, left: np.ndarray) -> list[Field]:
-        """Lay out left singular vectors, (this rank's rows, k), on the variables' grids."""
-        fields, first = [], 0
-        for variable, loan in zip(self.variables, self.loans, strict=True):
-            source, count = variable.source, variable.store.count
-            eofs = np.empty((left.shape[1], len(variable.weights)))
-            eofs[:, np.isnan(variable.weights)] = np.nan
-            loan.bring_home(left[first : first + count], variable.points, eofs)
-            first += count
-            about = source.name, source.attrs, source.dtype, source.grid, variable.owners
-            fields.append(Field(*about, variable.statistics, variable.weights, eofs))
-        return fields
+    def on_grids(self, by_row: np.ndarray) -> list[np.ndarray]:
+        """Each field's (vectors, points) maps, from (this rank's rows, vectors). Collective."""
+        loaded = self.loaded
+        parts = np.split(by_row, np.cumsum([field.store.count for field in loaded.fields])[:-1])
+        pairs = zip(loaded.fields, parts, strict=True)
+        return [on_grid(loaded.team, field, part, loaded.limit) for field, part in pairs]
 
 
-def load_matrix(team: Team, data: Input, options: Options, plans: Sequence[Options]) -> Prepared:
-    """Read and prepare, leaving memory for the solver of each of the `plans`."""
-    _check_steps(data, data.time, options)
+def open_for(team: Team, data: Any, options: Options) -> Input:
+    """Open `data` as the steps need it. No bulk data is read."""
+    wanted, opening = steps.wanted(options), options
+    for step in wanted:
+        opening = step.opening(opening)
+    opened = open_input(team, data, opening)
+    for step in wanted:
+        opened = step.reading(opened, options)
+    return opened
+
+
+def load(team: Team, data: Any, options: Options, plans: Sequence[Options] = ()) -> Loaded:
+    """Open and read `data`, leaving memory for the solver of `options` or of several `plans`."""
+    with team.phase("open"):
+        opened = open_for(team, data, options)
+        _check_enough(opened.name, opened.samples.size)
+        steps.steps_for(options, opened.samples)  # so that they object before anything is read
     with team.phase("read"):
-        collections, limit = _read(team, data, options, plans)
+        loaded = read_input(team, opened, memory.room_for(team, opened, plans or [options]))
+        apply_gap_rule(loaded, options.max_missing)
+    return loaded
+
+
+def prepare(loaded: Loaded, options: Options) -> Prepared:
+    """Run the steps, and even out the ranks' rows."""
+    team, name = loaded.team, loaded.input.name
     with team.phase("prepare"), team.blas_threads(1):
-        columns, time = np.arange(data.time.size), data.time
-        has_data = team.sum(sum(raw.steps_with_data for raw in collections))[columns] > 0
-        if not has_data.any():
-            raise InputError(f"{data.name} has no valid value. Check the region and fill values.")
-        has_data[has_data] = steps_in_use(
-            team, collections, data.weightings, columns[has_data], options.max_missing
-        )
-        if not has_data.all():
-            columns, time = columns[has_data], time.take(np.flatnonzero(has_data))
-            _check_steps(data, time, options)
-        counts = Counter(steps_without_data=int(np.sum(~has_data)))
-        recipe = recipe_for(options, time)
-        weights = weights_in_use(
-            team, collections, data.weightings, time.size, options.max_missing, counts
-        )
-        variables = [
-            prepare_variable(team, raw, columns, recipe, each)
-            for raw, each in zip(collections, weights, strict=True)
-        ]
-        varying = [variable for variable in variables if variable.squared_norm > 1e-280]
-        if not varying:
+        _check_enough(name, loaded.samples.size)
+        steps.run(loaded, steps.steps_for(options, loaded.samples))
+        _check_enough(name, loaded.samples.size)
+        norms = [variance_of(team, field) * (loaded.samples.size - 1) for field in loaded.fields]
+        for field, norm in zip(loaded.fields, norms, strict=True):
+            if not np.sqrt(norm) < min(float(np.finfo(field.dtype).max), 1e140):
+                raise InputError(
+                    f"{field.name} holds values too large to square. "
+                    "If they mark missing data, declare them as its _FillValue."
+                )
+            even_out(team, field, loaded.limit)
+        if not max(norms) > 1e-280:
             raise InputError(
-                f"{data.name} has no variance to analyse: every point is constant in time, "
+                f"{name} has no variance to analyse: every point is constant in time, "
                 "or nothing is left of it once its anomaly or trend is taken."
             )
-        first, *others = (source.attrs.get("units", "") for source in data.sources)
-        mixed = not all(same(first, units) for units in others)
-        if equalized := mixed and not options.standardize:
-            for variable in varying:
-                variable.rescale(team, time.size - 1)
-        loans = [Loan(team, variable.store, limit) for variable in variables]
-        squared_norm = sum(variable.squared_norm for variable in varying)
-        matrix = RowMatrix(team, [variable.store for variable in variables], squared_norm)
-    return Prepared(data, time, variables, loans, matrix, dict(counts), equalized)
+        return Prepared(loaded, RowMatrix(team, [f.store for f in loaded.fields], sum(norms)))
 
 
-def _check_steps(data: Input, time: TimeAxis, options: Options) -> None:
-    if time.size < 2:
+def _check_enough(name: str, samples: int) -> None:
+    if samples < 2:
         raise InputError(
-            f"{data.name} has {counted(time.size, 'time step')} with data; EOFs need at least 2."
+            f"{name} has {counted(samples, 'time step')} with data; EOFs need at least 2."
         )
-    seasons = recipe_for(options, time).seasons
-    if seasons is not None and seasons.max() + 1 == time.size:
-        unit = "month" if options.anomaly == "monthly" else "day"
-        raise InputError(
-            f"{data.name} has only one step for each calendar {unit}, so nothing is left after "
-            f"--anomaly {options.anomaly}. Give more than one year, or use --anomaly mean."
-        )
-
-
-def _read(
-    team: Team, data: Input, options: Options, plans: Sequence[Options]
-) -> tuple[list[Collection], int]:
-    steps = data.time.size
-    sizes = [source.grid.size * steps * source.dtype.itemsize for source in data.sources]
-    points = sum(source.grid.size for source in data.sources)
-    if points == 0:
-        raise InputError(f"{data.name} has no rows.")
-    reading = memory.reading_bytes(data)
-    room = memory.room_for_rows(team, points, steps, sum(sizes), data.name, plans, reading)
-    limit = memory.piece_bytes(options.memory or room, streamed=sum(sizes) > room * team.size)
-    scratch = Path(options.scratch) if options.scratch else None
-    collections = [
-        Collection(team, source, steps, room * size // sum(sizes), scratch)
-        for source, size in zip(data.sources, sizes, strict=True)
-    ]
-    for collection in collections:
-        collection.read(limit)
-    return collections, limit

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from mpieof.climate.grid import Grid
+from mpieof.climate.samples import NO_MEMBERS, Samples
 from mpieof.climate.screening import RangeCheck
 from mpieof.climate.time.axis import TimeAxis
 from mpieof.climate.weights.weighting import Weighting
@@ -80,3 +81,9 @@ class Input:
     time: TimeAxis
     name: str  # for messages and the summary: "sst.nc", "13 files (a.nc … m.nc)"
     notes: list[tuple[str, str]] = field(default_factory=list)  # summary lines: ("Region", "…")
+    members: Grid = NO_MEMBERS  # the dimensions beside time that give columns
+
+    @property
+    def samples(self) -> Samples:
+        """The columns of every source."""
+        return Samples(self.time, self.members)

@@ -1,95 +1,134 @@
-"""The field that some modes describe, with all preparation undone."""
+"""The field that some modes describe, with the preparation undone as far as it can be."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
+from mpieof.climate.samples import Samples
+from mpieof.loading.field import Field
 from mpieof.matrix.kernels.portable import CACHED_VALUES
 from mpieof.parallel.pieces import slices
-from mpieof.preparation.anomaly import Statistics
-from mpieof.preparation.sweep import recipe_for
-from mpieof.results.decomposition import Decomposition, Field
-from mpieof.results.files import netcdf_name, new_document, time_links
+from mpieof.preparation.rows import Term
+from mpieof.preparation.step import RowStep
+from mpieof.preparation.steps import steps_behind
+from mpieof.results.decomposition import Decomposition
+from mpieof.results.documents import named_apart, netcdf_name, new_document, sample_links
 from mpieof.writers.document import Document, Spread
 
 RUN_POINTS, RUN_STEPS = 2**16, 48
 
+# A field's prepared rows, as far as the chosen modes describe them, at some of this rank's points.
+Approximation = Callable[[Field, slice], Term]
+
+
+def left_out(result: Decomposition) -> list[str]:
+    """What preparation took out that a reconstruction lacks."""
+    steps = steps_behind(result.options, result.samples, result.arrays)
+    return [step.lost for step in steps if step.lost]
+
 
 class _Rebuilder:
-    """One variable's values at this rank's points, from the modes numbered from 0 in `modes`."""
+    """One variable's values at this rank's points."""
 
-    def __init__(self, result: Decomposition, part: Field, modes: np.ndarray) -> None:
-        self._part, self._modes = part, modes
-        self._recipe = recipe_for(result.options, result.time)
-        self.points, self.steps = len(part.weights), result.time.size
-        # The mean and the trend go in as two more modes, which saves passes over the values.
-        self._series = np.column_stack([result.pcs[:, modes], *self._recipe.line_terms(self.steps)])
+    def __init__(self, result: Decomposition, field: Field, approximation: Approximation) -> None:
+        self._field, self._approximation = field, approximation
+        steps = steps_behind(result.options, result.samples, result.arrays)
+        self._steps = [step for step in steps if isinstance(step, RowStep)]
+        self.points, self.samples = len(field.points), result.samples.size
 
-    def _maps(self, points: slice) -> tuple[np.ndarray, Statistics]:
-        part, found = self._part, self._part.statistics[points]
-        maps = part.eofs[self._modes, points] * (found.scale / part.weights[points])
-        return np.concatenate([maps, self._recipe.line(found)]), found
+    def _terms(self, points: slice) -> tuple[Term, list[Term]]:
+        """One product that holds most of the values, and the climatologies that are added to it."""
+        field = self._field
+        series, maps = self._approximation(field, points)
+        terms = [Term(series, maps * (field["scale"][points] / field["weights"][points]))]
+        for step in self._steps:
+            if step.statistics.keys() <= field.maps.keys():
+                found = {name: field[name][..., points] for name in step.statistics}
+                terms += filter(None, [step.removed(found)])
+        # Means and trends go in as more modes, which saves passes over the values.
+        terms = [Term(np.ones((self.samples, 1)), t.maps) if t.is_constant else t for t in terms]
+        series, maps = zip(*(term for term in terms if term.series.ndim == 2), strict=True)
+        return Term(np.hstack(series), np.vstack(maps)), [t for t in terms if t.series.ndim == 1]
 
     def rows(self) -> Iterator[tuple[int, np.ndarray]]:
-        """(first point, (points, steps) values): whole rows of the matrix."""
-        series = self._series.T.copy()
-        for points in slices(self.points, max(32, 2 * CACHED_VALUES // self.steps)):
-            maps, found = self._maps(points)
-            values = maps.T @ series
-            if found.climatology is not None:
-                values += self._recipe.cycle(found, slice(None)).T
+        """(first point, (points, samples) values): whole rows of the matrix."""
+        for points in slices(self.points, max(64, 2 * CACHED_VALUES // self.samples)):
+            product, cycles = self._terms(points)
+            values = product.by_row()
+            for cycle in cycles:
+                values += cycle.by_row()
             yield points.start, values
 
     def runs(self) -> Iterator[tuple[int, int, np.ndarray]]:
-        """(step, first point, values): long runs, worked out in patches that fit the cache."""
+        """(sample, first point, values): long runs, worked out in patches that fit the cache."""
         for points in slices(self.points, RUN_POINTS):
-            count = points.stop - points.start
-            parts = slices(count, CACHED_VALUES // RUN_STEPS)
-            patches = [
-                (p, *self._maps(slice(points.start + p.start, points.start + p.stop)))
-                for p in parts
-            ]
-            tile = np.empty((RUN_STEPS, count), self._part.dtype)
-            for steps in slices(self.steps, RUN_STEPS):
-                for patch, maps, found in patches:
-                    values = self._series[steps] @ maps
-                    if found.climatology is not None:
-                        values += self._recipe.cycle(found, steps)
+            count, patches = points.stop - points.start, []
+            for patch in slices(points.stop, CACHED_VALUES // RUN_STEPS, points.start):
+                (series, maps), cycles = self._terms(patch)
+                patches.append(
+                    (slice(patch.start - points.start, patch.stop - points.start), maps, cycles)
+                )
+            tile = np.empty((RUN_STEPS, count), self._field.dtype)
+            for samples in slices(self.samples, RUN_STEPS):
+                for patch, maps, cycles in patches:
+                    values = series[samples] @ maps
+                    for cycle in cycles:
+                        values += cycle.maps[cycle.series[samples]]
                     tile[: len(values), patch] = values
-                for step, run in zip(range(steps.start, steps.stop), tile, strict=False):
-                    yield step, points.start, run
+                for sample, run in zip(range(samples.start, samples.stop), tile, strict=False):
+                    yield sample, points.start, run
 
 
-def reconstructed_rows(result: Decomposition, modes: np.ndarray) -> np.ndarray:
-    """(this rank's points, steps), with the variables one below another."""
-    rows, offset = np.empty((sum(len(part.weights) for part in result.fields), result.time.size)), 0
-    for part in result.fields:
-        for first, values in _Rebuilder(result, part, modes).rows():
+def reconstructed_rows(result: Decomposition, approximation: Approximation) -> np.ndarray:
+    """(this rank's points, samples), with the variables one below another."""
+    points = sum(len(field.points) for field in result.fields)
+    rows, offset = np.empty((points, result.samples.size)), 0
+    for field in result.fields:
+        for first, values in _Rebuilder(result, field, approximation).rows():
             rows[offset + first : offset + first + len(values)] = values
-        offset += len(part.weights)
+        offset += len(field.points)
     return rows
 
 
-def reconstruction(result: Decomposition, modes: np.ndarray) -> Document:
+def reconstruction(
+    result: Decomposition, modes: list[int], approximation: Approximation
+) -> Document:
     """The fields under their own names. Values are worked out as they are written."""
-    document = new_document(result, f"Reconstruction from {len(modes)} modes")
-    document.attrs["modes"] = (modes + 1).astype(np.int32)
-    document.add_coordinates([part.grid for part in result.fields], result.time.coords)
-    for part in result.fields:
-        document.add(netcdf_name(part.name), _variable(result, part, modes))
+    document, samples = (
+        new_document(result, f"Reconstruction from {len(modes)} modes"),
+        result.samples,
+    )
+    document.attrs["modes"] = np.array(modes, np.int32)
+    if lacking := left_out(result):
+        document.attrs["comment"] = f"Not put back: {'; '.join(lacking)}."
+    grids = named_apart(result.fields, set())
+    document.add_coordinates([*grids, samples.members], samples.time.coords)
+    names = [netcdf_name(field.name) for field in result.fields]
+    for name, field, grid in zip(names, result.fields, grids, strict=True):
+        rebuilder, first = _Rebuilder(result, field, approximation), field.points.start
+        dims, shape, runs = (*samples.dims, *grid.dims), (*samples.shape, *grid.shape), _by_sample
+        if dims == ("column", "row"):
+            dims, shape, runs = dims[::-1], shape[::-1], _by_row
+        attrs = field.attrs | sample_links(samples, grid.links)
+        variable = Spread(
+            dims, shape, field.dtype, attrs, partial(runs, rebuilder, samples, grid.size, first)
+        )
+        document.add(name + f"_{field.label}" * (names.count(name) > 1), variable)
     return document
 
 
-def _variable(result: Decomposition, part: Field, modes: np.ndarray) -> Spread:
-    rebuilder, grid, time = _Rebuilder(result, part, modes), part.grid, result.time
-    first, attrs = int(part.owners[result.team.rank]), part.attrs | time_links(time, grid.links)
+def _by_row(
+    rebuilder: _Rebuilder, samples: Samples, points: int, first: int
+) -> Iterator[tuple[int, np.ndarray]]:
+    return (((first + top) * samples.size, values) for top, values in rebuilder.rows())
 
-    def by_rows() -> Iterator[tuple[int, np.ndarray]]:
-        return (((first + top) * time.size, values) for top, values in rebuilder.rows())
 
-    def by_steps() -> Iterator[tuple[int, np.ndarray]]:
-        return ((step * grid.size + first + left, run) for step, left, run in rebuilder.runs())
-
-    if (*grid.dims, time.dim) == ("row", "column"):
-        return Spread(("row", "column"), (grid.size, time.size), part.dtype, attrs, by_rows)
-    return Spread((time.dim, *grid.dims), (time.size, *grid.shape), part.dtype, attrs, by_steps)
+def _by_sample(
+    rebuilder: _Rebuilder, samples: Samples, points: int, first: int
+) -> Iterator[tuple[int, np.ndarray]]:
+    places = samples.places
+    for sample, left, run in rebuilder.runs():
+        yield int(places[sample]) * points + first + left, run
+    for place in np.setdiff1d(np.arange(np.prod(samples.shape)), places).tolist():
+        yield place * points + first, np.full(rebuilder.points, np.nan)

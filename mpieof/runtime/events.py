@@ -13,6 +13,7 @@ from statistics import median
 from typing import Any
 
 from mpieof.errors import InputError, blaming
+from mpieof.runtime.sizes import format_size
 
 _OPENING = b'{"event"'  # of every line
 
@@ -116,3 +117,10 @@ class Progress:
             self._bar.close()
         if self._unprinted:
             self._print_line()
+
+
+def phase_line(phases: list[dict[str, Any]]) -> str:
+    """The slowest rank's time in each phase, and the fullest rank's memory."""
+    times = ", ".join(f"{phase['phase']} {phase['seconds']['max']:.2f} s" for phase in phases)
+    peak = format_size(max(phase["peak_memory"]["max"] for phase in phases))
+    return f"{'Time':<9}{times}; peak memory {peak} a rank"

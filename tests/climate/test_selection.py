@@ -109,7 +109,7 @@ def test_grids_whose_cells_have_their_own_places(team, tmp_path, dims, shape):
     result = mpieof.pca(path, select=["lat=-5:30", "lon=-110:100"], weights="coslat")
     means = result.to_xarray()["mean"].values
     np.testing.assert_allclose(means[~np.isnan(means)], DATA.mean(axis=0)[inside])
-    assert result.counts["points_without_data"] == 0
+    assert result.attrs["points_without_data"] == 0
     # The nearest latitude alone, 26°, is far to the east.
     place = mpieof.pca(path, select=["lat=26", "lon=15"], weights="none")
     assert_read(place, DATA[:, 2, 0])

@@ -253,7 +253,7 @@ def test_a_cache_that_is_full_or_cannot_be_made_costs_only_time(cache_files, tmp
 
 def test_first_jobs_that_start_together(cache_files, request):
     code = (
-        "import sys, test_kernels as t; print(flush=True); input()\n"
+        "import sys; sys.path.append('..'); import test_kernels as t; print(flush=True); input()\n"
         "for factor in sys.argv[1:]: t.check_a_new_job(int(factor))"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}

@@ -10,12 +10,13 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import to_rgb
 from matplotlib.text import Text
 from mpi4py import MPI
-from oracle import whole
 
 import mpieof
-from mpieof import InputError, api
+from mpieof import InputError
 from mpieof.plotting import sheet
 from mpieof.plotting.subplots import LAND
+from mpieof.readers.netcdf.file import NetcdfFile
+from mpieof.results.files import opened_result
 
 NORTH, EAST = {"units": "degrees_north"}, {"units": "degrees_east"}
 SERIES = np.array([1, -2, 0.5, 3, -1, -1.5])
@@ -180,14 +181,19 @@ def test_a_large_grid_is_thinned(monkeypatch):
     np.testing.assert_allclose(shown, np.arange(1.0, 2001).reshape(40, 50)[::4, ::5])
 
 
-def test_only_what_is_drawn_is_read(team, tmp_path):
+def test_only_what_is_drawn_is_read(team, tmp_path, monkeypatch):
     result = mpieof.pca(write_field(team, tmp_path / "a.nc", sst=ocean()), 3, anomaly="monthly")
     result.save(tmp_path / "eofs.nc")
-    loaded = api.load_for_figure(team, tmp_path / "eofs.nc", "2")
-    maps = whole(team, loaded.regression)
-    np.testing.assert_allclose(maps[1], whole(team, result.regression)[1], atol=1e-6)
-    assert not loaded.eofs[[0, 2]].any()
-    assert loaded.fields[0].statistics.climatology is None
+    read, layers = NetcdfFile.read, set()
+
+    def counted(file, name, box):
+        layers.add((name, box[0].start))
+        return read(file, name, box)
+
+    with opened_result(team, tmp_path / "eofs.nc") as stored:
+        monkeypatch.setattr(NetcdfFile, "read", counted)
+        mpieof.Result(**vars(stored)).plot(modes=2)
+    assert layers == {("regression", 1)}
 
 
 def test_figures_that_cannot_be_made(team, tmp_path):

@@ -28,8 +28,8 @@ def test_every_preparation_with_gaps(team, tmp_path, anomaly, detrend, standardi
     assert_modes_of(result, expected)
     np.testing.assert_array_equal(~np.isnan(whole(team, result.eofs)[0]), used)
     np.testing.assert_allclose(whole(team, result.mean)[used], np.nanmean(rows, 1, float), 1e-13)
-    assert result.counts["steps_without_data"] == result.counts["points_with_too_many_gaps"] == 1
-    assert result.counts["gaps_filled"] == np.isnan(rows).sum() > 0
+    assert result.attrs["steps_without_data"] == result.attrs["points_with_too_many_gaps"] == 1
+    assert result.attrs["gaps_filled"] == np.isnan(rows).sum() > 0
     assert f"{np.isnan(rows).sum()} gaps filled" in repr(result)
 
 

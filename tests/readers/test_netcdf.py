@@ -94,8 +94,8 @@ def test_missing_values_are_never_data(tmp_path, kind, marker, attrs):
     stored[:, 1, 2:4], expected[:, 1, 2:4] = marker, np.nan
     result = alone(regular(tmp_path / "a.nc", stored, attrs))
     assert_read(result, expected)
-    assert result.counts["points_without_data"] == 2
-    assert result.counts["values_out_of_range"] == 10 * any(k.startswith("valid") for k in attrs)
+    assert result.attrs["points_without_data"] == 2
+    assert result.attrs["values_out_of_range"] == 10 * any(k.startswith("valid") for k in attrs)
 
 
 def test_unsigned_bytes(tmp_path):
@@ -123,7 +123,8 @@ def test_the_gap_rule_and_its_counts(team, tmp_path):
     result = mpieof.pca(team.on_root(lambda: regular(tmp_path / "a.nc", data)), 3)
     data[:, 1, 1] = np.nan
     assert_analysis(result, np.delete(data, 7, axis=0))
-    assert {name: count for name, count in result.counts.items() if count} == {
+    counts = {name: value for name, value in result.attrs.items() if isinstance(value, int)}
+    assert {name: count for name, count in counts.items() if count} == {
         "steps_without_data": 1,
         "points_without_data": 1,
         "points_with_too_many_gaps": 1,

@@ -27,7 +27,7 @@ def test_a_valid_range_may_reject_only_flags(team, tmp_path, distinct):
             mpieof.pca(path, 3)
     applied = mpieof.pca(path, 3, valid_range="apply" if distinct > 16 else None)
     assert_analysis(applied, np.where(data > 100, np.nan, data))
-    assert applied.counts["values_out_of_range"] == 39 + distinct
+    assert applied.attrs["values_out_of_range"] == 39 + distinct
     assert_analysis(mpieof.pca(path, 3, valid_range="ignore"), data)
 
 
@@ -101,7 +101,7 @@ def test_xarray_and_the_path_agree_on_what_is_missing(tmp_path, kind, marker, at
     path = regular(tmp_path / "a.nc", stored, attrs)
     for data in (path, xarray.load_dataarray(path)):
         assert_read(result := alone(data), expected)
-        assert result.counts["gaps_filled"] == 0
+        assert result.attrs["gaps_filled"] == 0
 
 
 @pytest.mark.parametrize("kind", ["i2", "f4"])

@@ -42,7 +42,7 @@ def test_a_model_with_another_climate_loses_its_own_climatology(team, tmp_path, 
         result.project(biased)
     assert np.abs(result.project(biased, climatology="stored")).max() > 100
     assert_own_pcs(result, biased, climatology="own", memory=memory)
-    with pytest.raises(InputError, match="nothing is left of 12 steps"):
+    with pytest.raises(InputError, match="only one step for each calendar month"):
         result.project(biased[:12], climatology="own")
 
 

@@ -4,4 +4,4 @@ from mpieof.readers.cf.grids import grid_of
 from mpieof.readers.cf.times import time_of
 from mpieof.readers.cf.variables import candidates, data_variables, find_variable
 
-__all__ = ["data_variables", "candidates", "find_variable", "grid_of", "time_of"]
+__all__ = ["candidates", "data_variables", "find_variable", "grid_of", "time_of"]

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import combinations
 from typing import NamedTuple
@@ -24,7 +23,6 @@ from mpieof.readers.cf.versions import VERSION, MergedVersions, has_versions
 from mpieof.readers.dataset import Dataset, Opener
 from mpieof.readers.source import Input, Source
 from mpieof.readers.weights import field_weighting
-from mpieof.results.files import OWN_NAMES, netcdf_name
 from mpieof.runtime.sizes import format_size
 
 # Every rank holds each dimension's coordinate, its chosen indices and the plan for reading them.
@@ -59,9 +57,6 @@ def open_fields(team: Team, openers: Sequence[Opener], name: str, options: Optio
                 "Choose a common period with --select time=LO:HI."
             )
         source = VariableSource(own, parts, joined, region)
-        source.grid = source.grid.apart_from(
-            [s.grid for s in sources], OWN_NAMES, netcdf_name(word)
-        )
         first = int(joined.files[0])
         weightings.append(field_weighting(team, own[first], parts[first], region, options))
         notes += [("Steps", joined.note), ("Region", region.describe())]
@@ -80,10 +75,7 @@ def open_fields(team: Team, openers: Sequence[Opener], name: str, options: Optio
         notes.append(("Versions", f"merged along {VERSION}, the lowest number first"))
     if options.months:
         notes.insert(0, ("Months", ", ".join(map(str, options.months))))
-    time = replace(
-        times[0], coords={k: a for k, a in times[0].coords.items() if k not in OWN_NAMES}
-    )
-    return Input(sources, weightings, time, name, [n for n in dict.fromkeys(notes) if n[1]])
+    return Input(sources, weightings, times[0], name, [n for n in dict.fromkeys(notes) if n[1]])
 
 
 class Survey(NamedTuple):

@@ -1,0 +1,1 @@
+"""The steps that turn values as they were read into the matrix whose modes are wanted."""

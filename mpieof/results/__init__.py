@@ -1,0 +1,1 @@
+"""What an analysis gives, its file, and what is done with it."""

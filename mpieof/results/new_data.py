@@ -1,0 +1,128 @@
+"""New data, opened with a result's variables, region and months, and laid on its grids."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mpieof.climate.grid import is_longitude, is_vertical
+from mpieof.climate.region import axis_named
+from mpieof.climate.selection import is_time_term, parse_term
+from mpieof.climate.units import conflict, same
+from mpieof.errors import InputError
+from mpieof.loading.field import Field
+from mpieof.loading.matching import Mismatch, check_level, horizontal_dims, match
+from mpieof.loading.reading import Room
+from mpieof.loading.regrid import Interpolated, Rearranged
+from mpieof.options import Options, options_with
+from mpieof.parallel.team import Team
+from mpieof.preparation.pipeline import open_for
+from mpieof.readers.source import Input, Source
+from mpieof.results.decomposition import Decomposition
+from mpieof.runtime.sizes import counted
+
+# New data gets these options from the result, unless they are given.
+_INHERITED = ("months", "valid_range", "missing_value")
+
+
+def open_like(
+    result: Decomposition, data: Any, choices: Options, regrid: bool
+) -> tuple[Input, Options]:
+    """Open new data, and check that it fits the result. Returns its options too."""
+    team, fields, stored = result.team, result.fields, result.options
+    own = {
+        name: getattr(choices, name) for name in options_with("chooses") + options_with("resource")
+    }
+    own |= {name: own[name] or getattr(stored, name) for name in _INHERITED}
+    if stored.time_dim == "0":  # a plain matrix with time first
+        own["time_dim"] = choices.time_dim or stored.time_dim
+    own["select"] = (*_region(result, regrid), *choices.select)
+    # One product with the modes takes no more memory than a round of `randomized`.
+    options = replace(stored, **own, weights="none", latitudes=None, method="randomized")
+    names = [field.name for field in fields]
+    try:
+        new = open_for(team, data, replace(options, var=choices.var or tuple(names)))
+    except InputError:
+        if choices.var or len(fields) > 1:
+            raise
+        new = open_for(team, data, options)  # its only variable, whatever that is called
+
+    if not new.time.size:
+        raise InputError(f"{new.name} has no time steps.")
+    if len(new.sources) != len(fields):
+        raise InputError(
+            f"the result is of {', '.join(names)}. Give one --var for each, in that order."
+        )
+    if {source.name for source in new.sources} == set(names):
+        new.sources.sort(key=lambda source: names.index(source.name))
+    for field, source in zip(fields, new.sources, strict=True):
+        if conflict(field.units, theirs := source.attrs.get("units")):
+            raise InputError(
+                f"{new.name} is in {theirs}, and the result in {field.units}. Convert it first."
+            )
+    return new, options
+
+
+def on_grids_of(result: Decomposition, new: Input, regrid: bool, room: Room) -> Input:
+    """The input with each source on the grid on which the result's variable was read."""
+    pairs = zip(result.fields, new.sources, strict=True)
+    sources = [_on_grid_of(result.team, f.first, given, new, regrid, room) for f, given in pairs]
+    return replace(new, sources=sources)
+
+
+def _region(result: Decomposition, regrid: bool) -> Iterator[str]:
+    """The terms that choose the result's points from new data."""
+    for text in result.options.select:
+        if is_time_term(text, result.time):
+            continue
+        term = parse_term(text)
+        grid = next(
+            (f.first.grid for f in result.fields if axis_named(f.first.grid, term.axis)), None
+        )
+        name = grid and axis_named(grid, term.axis)
+        axis = grid.coords.get(name or "") if grid else None
+        if regrid and grid and {*(axis.dims if axis else [name])} & {*horizontal_dims(grid)}:
+            continue  # the neighbours of the region's edge lie outside it
+        if axis and is_longitude(axis.attrs) and "" in (term.low, term.high):
+            # An open end would mean another meridian in another convention.
+            text = f"{term.axis}={float(np.nanmin(axis.values))}:{float(np.nanmax(axis.values))}"
+        elif axis and is_vertical(axis.attrs):
+            # The levels that were chosen, with their unit, mean the same on any axis of pressure.
+            unit = next((u for u in ("Pa", "hPa") if same(axis.attrs.get("units", ""), u)), None)
+            if unit:
+                levels = [f"{level}{unit}" for level in np.sort(axis.values, None).tolist()]
+                span = ",".join(levels) if term.high is None else f"{levels[0]}:{levels[-1]}"
+                text = f"{term.axis}={span}"
+        yield text
+
+
+def _on_grid_of(
+    team: Team, field: Field, given: Source, new: Input, regrid: bool, room: Room
+) -> Source:
+    """One of the sources of `new`, on the grid of the result's variable."""
+    layout = given, field.grid, field.owners, new.samples.size
+    try:
+        check_level(field.grid, given.grid)
+    except Mismatch as difference:
+        raise InputError(
+            f"{new.name} is on another level than the result: {difference}. Give that level."
+        ) from None
+    try:
+        if not field.grid.difference(given.grid):
+            return Rearranged(*layout)
+        if not regrid:
+            return Rearranged(*layout, match(field.grid, given.grid))
+        source = Interpolated(team, *layout, room)
+    except Mismatch as difference:
+        advice = "Give it the result's axes" + ", or use --regrid" * (not regrid)
+        raise InputError(
+            f"{new.name} is on another grid than the result: {difference}. {advice}."
+        ) from None
+    used = np.flatnonzero(~np.isnan(field["weights"])) + field.points.start
+    if outside := int(team.sum(np.count_nonzero(~source.covers(used)))):
+        raise InputError(
+            f"--regrid: {new.name} does not reach {counted(outside, 'point')} of the result. "
+            "Give data that covers its region."
+        )
+    return source
