@@ -34,12 +34,15 @@ def fingerprints(sweep: Sweep) -> list[dict[str, Any]]:
 def staleness(result: Path, fingerprint: dict[str, Any]) -> str | None:
     """Why an existing result is not the finished one, or None if it is."""
     try:
-        stored = read_settings(result).get("fingerprint")
+        settings, gaps = read_settings(result)
     except InputError:
         return "cannot be read as a result"
-    if stored is None:
+    if (stored := settings.get("fingerprint")) is None:
         return "was not made by `mpieof run`"
     stored = json.loads(json.dumps(completed(stored)))
+    # An option that had nothing to act on cannot have changed the answer.
+    idle = ["gaps"] * (not gaps) + ["harmonics"] * (stored["anomaly"] != "daily")
+    stored |= {name: fingerprint[name] for name in idle}
     changed = [name for name, value in fingerprint.items() if stored.get(name) != value]
     return f"was made with other {' and '.join(changed)}" if changed else None
 

@@ -7,6 +7,7 @@ from mpieof.climate.samples import SAMPLE, Samples
 from mpieof.kinds.kind import Kind
 from mpieof.loading.field import Field, Map, Scaled
 from mpieof.loading.loaded import Loaded
+from mpieof.matrix.rows import RowMatrix
 from mpieof.options import Options
 from mpieof.parallel.runlog import history_line
 from mpieof.preparation.anomaly import calendar_labels
@@ -20,10 +21,27 @@ from mpieof.results.reconstruct import Approximation
 from mpieof.results.signs import flip, largest_positive
 from mpieof.runtime.sizes import counted
 from mpieof.svd.finish import Triplets
-from mpieof.svd.methods import singular_triplets
+from mpieof.svd.methods import settings_of, singular_triplets, solve
+from mpieof.svd.operators import Stack
 
 # A PC is the seasonal cycle if calendar months account for this much of its variance.
 SEASONAL_SHARE = 0.75
+
+
+class Columns(Stack):
+    """Some columns of A, with no copy of them."""
+
+    def __init__(self, matrix: RowMatrix, columns: np.ndarray) -> None:
+        super().__init__(matrix, len(columns))
+        self._columns, self._width = columns, matrix.shape[1]
+
+    def transform(self, vectors: np.ndarray, part: int) -> np.ndarray:
+        padded = np.zeros((len(vectors), self._width))
+        padded[:, self._columns] = vectors
+        return padded
+
+    def transform_back(self, vectors: np.ndarray, part: int) -> np.ndarray:
+        return vectors[:, self._columns]
 
 
 class Eof(Kind):
@@ -35,8 +53,14 @@ class Eof(Kind):
 
     def solve(self, prepared: Prepared, options: Options) -> Decomposition:
         matrix = prepared.matrix
-        found = singular_triplets(matrix, options)
-        eofs, pcs = prepared.on_grids(found.left), found.right.T * found.values
+        if len(prepared.base) == matrix.shape[1]:
+            found = singular_triplets(matrix, options)
+            pcs = found.right.T * found.values
+        else:
+            found = solve(Columns(matrix, prepared.base), settings_of(options))
+            pcs = matrix.transposed_times(found.left).T
+            pcs[prepared.base] = found.right.T * found.values
+        eofs = prepared.on_grids(found.left)
         flip(largest_positive(matrix.team, eofs), pcs.T, *eofs)
         return self.result(prepared, options, found, eofs, pcs, matrix.squared_norm)
 

@@ -2,7 +2,10 @@
 
 import operator
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from itertools import pairwise
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -10,6 +13,7 @@ from typing import Any
 from mpieof.errors import InputError, suggestion
 
 WEIGHTINGS = ("auto", "coslat", "none")
+REMOVALS = ("global-mean", "ensemble-mean", "member-climatology", "trailing-mean")
 _INITIALS = "JFMAMJJASOND"
 # On these axes a list of two is a range, since nobody means just its two ends.
 _AXES_OF_RANGES = ("lat", "latitude", "lon", "longitude", "time")
@@ -136,3 +140,93 @@ def parse_modes(modes: Iterable[int] | int | str | None, have: int) -> list[int]
         raise InputError(
             f"--modes {modes}: expected numbers or ranges, such as 1-3,5, from 1 to {have}."
         ) from None
+
+
+@dataclass(frozen=True)
+class Period:
+    """A length of time, in days ("d"), months ("m") or years ("y")."""
+
+    count: float
+    unit: str
+
+    @classmethod
+    def of(cls, text: str) -> "Period":
+        if not (match := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([dmy])", text.strip().lower())):
+            raise ValueError("expected a period such as 120d, 6m or 10y")
+        if not float(match[1]):
+            raise ValueError("a period must be longer than zero")
+        return cls(float(match[1]), match[2])
+
+    def __str__(self) -> str:
+        return f"{self.count:.12g}{self.unit}"
+
+
+@dataclass(frozen=True)
+class Band:
+    """The periods that a filter keeps. One end may be open."""
+
+    shortest: Period | None
+    longest: Period | None
+
+    @classmethod
+    def of(cls, value: Any) -> "Band":
+        ends = value if isinstance(value, list | tuple) else str(value).split(":")
+        if len(ends) != 2 or not any(ends):
+            raise ValueError("expected the periods to keep, such as 20d:100d, 10y: or :8d")
+        return cls(*(Period.of(str(end)) if end else None for end in ends))
+
+    def __str__(self) -> str:
+        return f"{self.shortest or ''}:{self.longest or ''}"
+
+
+@dataclass(frozen=True)
+class Removal:
+    """What one `--remove` names."""
+
+    name: str
+    period: Period | None
+
+    def __str__(self) -> str:
+        return f"{self.name}={self.period}" if self.period else self.name
+
+
+def removals(value: Any) -> tuple[Removal, ...]:
+    found = {}
+    for word, _, period in (str(each).partition("=") for each in _several(value)):
+        name = one_of(*REMOVALS)(word.replace("_", "-"))
+        if bool(period) != (name == "trailing-mean"):
+            raise ValueError("trailing-mean, and nothing else, has a period: trailing-mean=120d")
+        found[name] = Removal(name, Period.of(period) if period else None)
+    return tuple(found[name] for name in REMOVALS if name in found)
+
+
+def run_of_months(value: Any) -> tuple[int, ...]:
+    months = month_numbers(value)
+    if len(months) > 12 or any((b - a) % 12 != 1 for a, b in pairwise(months)):
+        raise ValueError("expected months that follow each other, such as DJF")
+    return months
+
+
+def harmonic_count(value: Any) -> int | str:
+    return "none" if str(value).lower() == "none" else whole_number(0, 60)(value)
+
+
+def year_span(value: Any) -> tuple[int, int]:
+    ends = value.split(":") if isinstance(value, str) else _several(value)
+    if len(ends) != 2:
+        raise ValueError("expected the first and the last year, such as 1991:2020")
+    first, last = sorted(map(whole_number(-(10**8), 10**8), ends))
+    return first, last
+
+
+def place(value: Any) -> tuple[float, float]:
+    """Latitude and longitude, from `lat=38,lon=-25`, a mapping or a pair."""
+    if isinstance(value, str):
+        value = {k.strip().lower(): v for k, _, v in (p.partition("=") for p in value.split(","))}
+    if isinstance(value, Mapping):
+        value = [value["lat"], value["lon"]] if value.keys() == {"lat", "lon"} else []
+    if len(angles := [float(angle) for angle in value]) != 2:
+        raise ValueError("expected a place, such as lat=38,lon=-25")
+    if not (abs(angles[0]) <= 90 and abs(angles[1]) <= 720):
+        raise ValueError("expected a latitude from -90 to 90, and a longitude in degrees")
+    return angles[0], angles[1]

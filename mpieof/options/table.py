@@ -7,17 +7,26 @@ from typing import Any
 
 from mpieof.errors import InputError, suggestion
 from mpieof.options import parsers
+from mpieof.options.parsers import Band, Removal
 from mpieof.runtime.sizes import parse_size
 
 METHODS = ("exact", "randomized", "block", "gram", "auto")
+_EXCLUSIVE = (
+    ("resample", "season"),
+    ("months", "season"),
+    ("positive_at", "align_to"),
+    ("hilbert", "lags"),
+    ("hilbert", "bootstrap"),
+    ("lags", "bootstrap"),
+)
 
 
 def _option(
-    default: Any, parse: Callable[[Any], Any], metavar: str, help: str, **traits: bool
+    default: Any, parse: Callable[[Any], Any], metavar: str, help: str, **traits: Any
 ) -> Any:
     """Traits: `repeated` on the command line; `path` if the value may name a file or directory;
     `chooses` if it picks variables or times; `solver` if it leaves the prepared matrix as it is;
-    `resource` if it cannot change the answer."""
+    `resource` if it cannot change the answer; `former` is its value in results that lack it."""
     return field(
         default=default, metadata={"parse": parse, "metavar": metavar, "help": help, **traits}
     )
@@ -83,6 +92,30 @@ class Options:
         repeated=True,
         chooses=True,
     )
+    samples: tuple[str, ...] = _option(
+        (),
+        parsers.distinct_names,
+        "DIM|files|none",
+        "what gives samples beside time: a dimension, or each input (default: any members)",
+        repeated=True,
+        chooses=True,
+    )
+    resample: str | None = _option(
+        None,
+        parsers.one_of("daily", "monthly", "annual"),
+        "daily|monthly|annual",
+        "take the mean of each day, month or year",
+    )
+    season: tuple[int, ...] = _option(
+        (), parsers.run_of_months, "DJF", "take the mean of each year's run of these months"
+    )
+    gaps: str = _option(
+        "fill",
+        parsers.one_of("fill", "zero"),
+        "fill|zero",
+        "estimate gaps from the leading modes, or give them zero anomaly",
+        former="zero",
+    )
     max_missing: float = _option(
         0.1, parsers.fraction, "F", "drop points that miss more than this fraction of the steps"
     )
@@ -92,7 +125,37 @@ class Options:
         "mean|monthly|daily|none",
         "what to subtract from each point",
     )
+    harmonics: int | str = _option(
+        3,
+        parsers.harmonic_count,
+        "H|none",
+        "annual harmonics of the daily climatology, or none for each day's own mean",
+        former="none",
+    )
+    base_period: tuple[int, int] | None = _option(
+        None,
+        parsers.year_span,
+        "1991:2020",
+        "fit everything on these years, and project the others",
+    )
+    remove: tuple[Removal, ...] = _option(
+        (),
+        parsers.removals,
+        "WHAT",
+        "also subtract global-mean, ensemble-mean, member-climatology or trailing-mean=120d",
+        repeated=True,
+    )
     detrend: bool = _option(False, parsers.boolean, "", "subtract each point's linear trend")
+    filter: Band | None = _option(
+        None, Band.of, "20d:100d", "keep these periods, in d, m or y; an end may be open"
+    )
+    average: str | None = _option(
+        None,
+        parsers.one_of("lat", "lon", "level"),
+        "lat|lon|level",
+        "take the weighted mean along this axis",
+    )
+    balance: bool = _option(False, parsers.boolean, "", "give each variable a total variance of 1")
     standardize: bool = _option(
         False, parsers.boolean, "", "divide each point by its standard deviation"
     )
@@ -105,6 +168,37 @@ class Options:
     )
     latitudes: str | None = _option(
         None, parsers.nonempty, "CSV", "index,latitude for each row of a plain matrix", path=True
+    )
+    positive_at: tuple[float, float] | None = _option(
+        None, parsers.place, "lat=Y,lon=X", "make each pattern positive at this place", solver=True
+    )
+    align_to: str | None = _option(
+        None,
+        parsers.nonempty,
+        "RESULT.nc",
+        "give each pattern the sign of this result's",
+        solver=True,
+        path=True,
+    )
+    hilbert: bool = _option(
+        False, parsers.boolean, "", "find complex modes, which can travel", solver=True
+    )
+    lags: int | None = _option(
+        None,
+        parsers.whole_number(2),
+        "L",
+        "find extended EOFs, of this many lagged windows",
+        solver=True,
+    )
+    lag_step: int = _option(
+        1, parsers.whole_number(1), "S", "steps from one lag to the next", solver=True
+    )
+    bootstrap: int | None = _option(
+        None,
+        parsers.whole_number(20, 10**5),
+        "B",
+        "find the modes' uncertainty from this many resamplings",
+        solver=True,
     )
     method: str = _option(
         "exact", parsers.one_of(*METHODS), "|".join(METHODS), "solver", solver=True
@@ -153,6 +247,22 @@ class Options:
         """The options that made a result."""
         known = {option.name for option in fields(cls)}
         return cls.of({k: v for k, v in completed(settings).items() if k in known})
+
+    def removal(self, name: str) -> Removal | None:
+        """The `--remove` of this name, if it was given."""
+        return next((each for each in self.remove if each.name == name), None)
+
+    def check(self) -> None:
+        """Refuse options that contradict each other."""
+        for name, other in _EXCLUSIVE:
+            if getattr(self, name) and getattr(self, other):
+                raise InputError(
+                    f"{flag_of(name)} and {flag_of(other)} do not go together. Give one."
+                )
+        if self.lag_step != 1 and not self.lags:
+            raise InputError("--lag-step needs --lags.")
+        if self.harmonics not in (3, "none") and self.anomaly != "daily":
+            raise InputError("--harmonics needs --anomaly daily.")
 
     @property
     def settings(self) -> dict[str, Any]:

@@ -84,7 +84,8 @@ class Climatology(RowStep):
 
     @staticmethod
     def wanted(options: Options) -> bool:
-        return options.anomaly in ("monthly", "daily")
+        own_days = options.anomaly == "daily" and options.harmonics == "none"
+        return options.anomaly == "monthly" or own_days
 
     @staticmethod
     def values_held(options: Options, columns: int) -> int:

@@ -1,4 +1,4 @@
-"""Variables in different units get equal shares of the variance."""
+"""`--balance`: equal shares of the variance. Variables in different units get them unasked."""
 
 from dataclasses import replace
 
@@ -19,7 +19,8 @@ class Balance(MatrixStep):
     def run(self, loaded: Loaded) -> None:
         first, *others = (field.units for field in loaded.fields)
         unlike = not all(same(first, units) for units in others)
-        if self.context.stored is not None or not unlike or self.options.standardize:
+        needed = self.options.balance or (unlike and not self.options.standardize)
+        if self.context.stored is not None or not needed:
             return
         self.words = "each variable scaled to total variance 1"
         for field in loaded.fields:

@@ -15,6 +15,7 @@ from mpieof.matrix.rows import RowMatrix
 from mpieof.options import Options
 from mpieof.parallel.team import Team
 from mpieof.preparation import memory, steps
+from mpieof.preparation.base_period import base_of
 from mpieof.preparation.scale import variance_of
 from mpieof.readers.inputs import open_input
 from mpieof.readers.source import Input
@@ -26,7 +27,8 @@ class Prepared:
     """The prepared matrix, and how it came about."""
 
     loaded: Loaded
-    matrix: RowMatrix
+    matrix: RowMatrix  # its `squared_norm` is that of the base period
+    base: np.ndarray  # the columns on which modes are to be found
 
     def on_grids(self, by_row: np.ndarray) -> list[np.ndarray]:
         """Each field's (vectors, points) maps, from (this rank's rows, vectors). Collective."""
@@ -38,6 +40,7 @@ class Prepared:
 
 def open_for(team: Team, data: Any, options: Options) -> Input:
     """Open `data` as the steps need it. No bulk data is read."""
+    options.check()
     wanted, opening = steps.wanted(options), options
     for step in wanted:
         opening = step.opening(opening)
@@ -66,7 +69,8 @@ def prepare(loaded: Loaded, options: Options) -> Prepared:
         _check_enough(name, loaded.samples.size)
         steps.run(loaded, steps.steps_for(options, loaded.samples))
         _check_enough(name, loaded.samples.size)
-        norms = [variance_of(team, field) * (loaded.samples.size - 1) for field in loaded.fields]
+        base = np.arange(loaded.samples.size)[base_of(options, loaded.samples)]
+        norms = [variance_of(team, field) * (len(base) - 1) for field in loaded.fields]
         for field, norm in zip(loaded.fields, norms, strict=True):
             if not np.sqrt(norm) < min(float(np.finfo(field.dtype).max), 1e140):
                 raise InputError(
@@ -79,7 +83,7 @@ def prepare(loaded: Loaded, options: Options) -> Prepared:
                 f"{name} has no variance to analyse: every point is constant in time, "
                 "or nothing is left of it once its anomaly or trend is taken."
             )
-        return Prepared(loaded, RowMatrix(team, [f.store for f in loaded.fields], sum(norms)))
+        return Prepared(loaded, RowMatrix(team, [f.store for f in loaded.fields], sum(norms)), base)
 
 
 def _check_enough(name: str, samples: int) -> None:

@@ -10,15 +10,30 @@ from mpieof.loading.loaded import Loaded
 from mpieof.options import Options
 from mpieof.preparation.anomaly import Climatology, Mean
 from mpieof.preparation.balance import Balance
+from mpieof.preparation.base_period import base_of
+from mpieof.preparation.centre import Centre
+from mpieof.preparation.ensemble_mean import EnsembleMean
+from mpieof.preparation.filter import Filter
+from mpieof.preparation.harmonics import Harmonics
+from mpieof.preparation.late_months import LateMonths
+from mpieof.preparation.member_climatology import MemberClimatology
 from mpieof.preparation.scale import Scale
 from mpieof.preparation.step import Context, MatrixStep, RowStep, Step
 from mpieof.preparation.sweep import sweep
+from mpieof.preparation.trailing_mean import TrailingMean
 from mpieof.preparation.trend import Trend
 
 STEPS: list[type[Step]] = [
     Mean,
     Climatology,
+    Harmonics,
+    EnsembleMean,
+    MemberClimatology,
+    TrailingMean,
     Trend,
+    Filter,
+    LateMonths,
+    Centre,
     Scale,
     Balance,
 ]
@@ -54,7 +69,8 @@ def steps_for(
     for step, own in zip(types, given, strict=False):
         refitted = step.climatological and climatology == "own"
         time = given[-1].time if refitted or result_time is None else result_time
-        steps.append(step(Context(options, own, slice(None), time, None if refitted else stored)))
+        base = base_of(options, own) if stored is None else slice(None)
+        steps.append(step(Context(options, own, base, time, None if refitted else stored)))
     return steps
 
 

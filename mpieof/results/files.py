@@ -23,10 +23,10 @@ from mpieof.results.format_1 import layout_of_format_1
 from mpieof.version import VERSION
 
 
-def read_settings(path: Path) -> dict[str, Any]:
-    """The settings that made a result. Not collective."""
+def read_settings(path: Path) -> tuple[dict[str, Any], int]:
+    """The settings that made a result, and how many gaps its data had. Not collective."""
     with _open(path) as file, _whole(file):
-        return json.loads(file.attrs["mpieof_settings"])
+        return json.loads(file.attrs["mpieof_settings"]), int(file.attrs["gaps_filled"])
 
 
 def read_result(team: Team, path: Path) -> Decomposition:

@@ -22,6 +22,9 @@ def preparation_notes(prepared: Prepared, options: Options) -> Notes:
     notes = [("Input", data.name), *(("Variable", _variable(source)) for source in data.sources)]
     if samples.time.dim != "column":
         notes.append(("Period", samples.time.describe()))
+    if options.base_period:
+        period = samples.take(prepared.base).time.describe()
+        notes.append(("Base", f"fitted on {period}; the other steps are projected"))
     notes += data.notes
     by_steps = [("Gaps", _gaps(loaded.counts, options)), *loaded.notes]
     for heading, lines in groupby(by_steps, lambda note: note[0]):

@@ -19,7 +19,12 @@ def test_every_preparation_with_gaps(team, tmp_path, anomaly, detrend, standardi
     data[:, 17] = np.nan
     data[40, :30] = np.nan  # too gappy
     path = write_field(team, tmp_path / "sst.nc", sst=data)
-    options = {"anomaly": anomaly, "detrend": detrend, "standardize": standardize}
+    options = {
+        "anomaly": anomaly,
+        "harmonics": "none",
+        "detrend": detrend,
+        "standardize": standardize,
+    }
     result = mpieof.pca(path, 5, weights="coslat", memory=memory, scratch=tmp_path, **options)
     steps, used = np.arange(len(TIMES)) != 17, np.isnan(data).mean(axis=1) < 0.2
     rows = data[used][:, steps]

@@ -116,7 +116,7 @@ def test_all_modes_reconstruct_the_input(team, tmp_path, analyse):
 @pytest.mark.parametrize("anomaly", ["mean", "none"])
 def test_blocks_are_projected_and_reconstructed_as_blocks(team, tmp_path, anomaly):
     data = ocean()[30:]
-    result = mpieof.pca(mine(team, data), 72, anomaly=anomaly, detrend=True)
+    result = mpieof.pca(mine(team, data), 72, anomaly=anomaly, harmonics="none", detrend=True)
     np.testing.assert_allclose(result.reconstruct(), mine(team, data), rtol=0, atol=1e-5)
     np.testing.assert_allclose(result.project(mine(team, data[:, :9])), result.pcs[:9], atol=1e-5)
     result.reconstruct(output=tmp_path / "field.nc")
@@ -220,7 +220,7 @@ def test_a_result_is_the_same_in_memory_on_disk_and_loaded(team, tmp_path):
 @pytest.mark.parametrize(("anomaly", "steps"), [("monthly", [1, 12]), ("daily", [116, 1216])])
 def test_the_climatology_says_which_months_it_holds(team, tmp_path, anomaly, steps):
     path = write_field(team, tmp_path / "a.nc", sst=ocean())
-    stored = mpieof.pca(path, 2, anomaly=anomaly, months=[12, 1]).to_xarray()
+    stored = mpieof.pca(path, 2, anomaly=anomaly, harmonics="none", months=[12, 1]).to_xarray()
     assert stored.climatology_step.values.tolist() == steps
     december = ocean()[:, 11::12].mean(axis=1, dtype=float)
     np.testing.assert_allclose(stored.climatology[1].values.ravel(), december)

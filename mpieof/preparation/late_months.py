@@ -1,0 +1,28 @@
+"""`--months`, where a filter or a trailing mean has needed the other months first."""
+
+import numpy as np
+
+from mpieof.climate.samples import Samples
+from mpieof.climate.time import clock
+from mpieof.errors import InputError
+from mpieof.options import Options
+from mpieof.preparation.step import Context, RowStep
+
+
+class LateMonths(RowStep):
+    heading = "Months"
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.words = f"{', '.join(map(str, self.options.months))}, chosen after filtering"
+
+    @staticmethod
+    def wanted(options: Options) -> bool:
+        return bool(options.months and (options.filter or options.removal("trailing-mean")))
+
+    @staticmethod
+    def keeps(options: Options, samples: Samples) -> np.ndarray:
+        months = clock.dates_of(*samples.time.sure_dates("--months"))[1][samples.step]
+        if not len(kept := np.flatnonzero(np.isin(months, options.months))):
+            raise InputError(f"--months leaves no step of {samples.time.describe()}.")
+        return kept
