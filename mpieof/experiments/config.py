@@ -35,8 +35,8 @@ class Config:
         return find_platform(name, stated)
 
     def settings(self, platform: Platform) -> dict[str, Any]:
-        """The name, inputs and options that hold on a platform."""
-        merged = self.common | self.tables.get(platform.name, {})
+        """The name, inputs and options that hold on a platform. The default method is `exact`."""
+        merged = {"method": ["exact"]} | self.common | self.tables.get(platform.name, {})
         return {key: value for key, value in merged.items() if key not in FACTS}
 
 

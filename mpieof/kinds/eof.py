@@ -1,5 +1,7 @@
 """Ordinary EOFs: A ≈ U·S·Vᵀ, where the EOFs are U and the PCs are V·S."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from mpieof.climate.grid import Array
@@ -18,7 +20,7 @@ from mpieof.results.chart import Chart, Curves, Picture, Row, Spectrum, title_of
 from mpieof.results.decomposition import MODE, Decomposition, by_mode
 from mpieof.results.project import coefficients
 from mpieof.results.reconstruct import Approximation
-from mpieof.results.signs import flip, largest_positive
+from mpieof.results.signs import flip, mode_signs
 from mpieof.runtime.sizes import counted
 from mpieof.svd.finish import Triplets
 from mpieof.svd.methods import settings_of, singular_triplets, solve
@@ -61,7 +63,7 @@ class Eof(Kind):
             pcs = matrix.transposed_times(found.left).T
             pcs[prepared.base] = found.right.T * found.values
         eofs = prepared.on_grids(found.left)
-        flip(largest_positive(matrix.team, eofs), pcs.T, *eofs)
+        flip(mode_signs(matrix.team, prepared.loaded.fields, eofs, options), pcs.T, *eofs)
         return self.result(prepared, options, found, eofs, pcs, matrix.squared_norm)
 
     def result(
@@ -183,10 +185,18 @@ def patterns(
     regression = Scaled(eofs, np.sqrt(variance), field["scale"] / field["weights"])
     unit = "empirical orthogonal function, of unit norm in weighted space"
     per_pc = "anomaly per standard deviation of the principal component"
-    return {
+    maps = {
         "eofs": Map(dims, eofs, unit, precise=False),
         "regression": Map(dims, regression, per_pc, field.units, precise=False),
     }
+    if "standard_deviation" in field.maps:  # results of format 1 lack it
+        deviation = field["standard_deviation"]
+        factors = regression.by_point / np.where(deviation > 0, deviation, np.nan)
+        meaning = "correlation of the anomaly with the principal component"
+        maps["correlation"] = Map(
+            dims, replace(regression, by_point=factors), meaning, "1", precise=False
+        )
+    return maps
 
 
 def effective_samples(series: np.ndarray, samples: Samples) -> np.ndarray:

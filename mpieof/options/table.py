@@ -201,7 +201,7 @@ class Options:
         solver=True,
     )
     method: str = _option(
-        "exact", parsers.one_of(*METHODS), "|".join(METHODS), "solver", solver=True
+        "auto", parsers.one_of(*METHODS), "|".join(METHODS), "solver", solver=True
     )
     oversample: int = _option(
         4, parsers.whole_number(0), "P", "extra vectors of randomized", solver=True
