@@ -1,11 +1,12 @@
 """open → read → prepare: from what the user gave to the matrix that the solvers work on."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from mpieof.climate.samples import Samples
 from mpieof.errors import InputError
 from mpieof.loading.gap_rule import apply_gap_rule
 from mpieof.loading.lending import even_out, on_grid
@@ -17,6 +18,7 @@ from mpieof.parallel.team import Team
 from mpieof.preparation import memory, steps
 from mpieof.preparation.base_period import base_of
 from mpieof.preparation.scale import variance_of
+from mpieof.preparation.step import Step
 from mpieof.readers.inputs import open_input
 from mpieof.readers.source import Input
 from mpieof.runtime.sizes import counted
@@ -50,24 +52,36 @@ def open_for(team: Team, data: Any, options: Options) -> Input:
     return opened
 
 
-def load(team: Team, data: Any, options: Options, plans: Sequence[Options] = ()) -> Loaded:
-    """Open and read `data`, leaving memory for the solver of `options` or of several `plans`."""
+def load(
+    team: Team,
+    data: Any,
+    options: Options,
+    plans: Sequence[Options] = (),
+    check: Callable[[Samples], object] | None = None,
+) -> Loaded:
+    """Open and read `data`, leaving memory for the solver of `options` or of several `plans`.
+
+    Before anything is read, `check` may refuse the samples that the steps will leave.
+    """
     with team.phase("open"):
         opened = open_for(team, data, options)
         _check_enough(opened.name, opened.samples.size)
-        steps.steps_for(options, opened.samples)  # so that they object before anything is read
+        # The steps are made now as well, so that they object before anything is read.
+        last = steps.steps_for(options, opened.samples)[-1]
+        if check:
+            check(last.samples.take(last.keeps(options, last.samples)))
     with team.phase("read"):
         loaded = read_input(team, opened, memory.room_for(team, opened, plans or [options]))
         apply_gap_rule(loaded, options.max_missing)
     return loaded
 
 
-def prepare(loaded: Loaded, options: Options) -> Prepared:
-    """Run the steps, and even out the ranks' rows."""
+def prepare(loaded: Loaded, options: Options, remaining: Sequence[Step] | None = None) -> Prepared:
+    """Run the steps, or those `remaining` of them, and even out the ranks' rows."""
     team, name = loaded.team, loaded.input.name
     with team.phase("prepare"), team.blas_threads(1):
         _check_enough(name, loaded.samples.size)
-        steps.run(loaded, steps.steps_for(options, loaded.samples))
+        steps.run(loaded, remaining or steps.steps_for(options, loaded.samples))
         _check_enough(name, loaded.samples.size)
         base = np.arange(loaded.samples.size)[base_of(options, loaded.samples)]
         norms = [variance_of(team, field) * (len(base) - 1) for field in loaded.fields]

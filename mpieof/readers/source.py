@@ -82,8 +82,9 @@ class Input:
     name: str  # for messages and the summary: "sst.nc", "13 files (a.nc … m.nc)"
     notes: list[tuple[str, str]] = field(default_factory=list)  # summary lines: ("Region", "…")
     members: Grid = NO_MEMBERS  # the dimensions beside time that give columns
+    used: np.ndarray | None = None  # as in Samples, where members lack steps
 
     @property
     def samples(self) -> Samples:
         """The columns of every source."""
-        return Samples(self.time, self.members)
+        return Samples(self.time, self.members, self.used)
