@@ -1,17 +1,32 @@
 """The columns of A: the steps of time, for each member of an ensemble if there is one."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
 from mpieof.climate.grid import Array, Grid
+from mpieof.climate.time import clock
 from mpieof.climate.time.axis import TimeAxis
 
 # In memory, this dimension stands for the members' dimensions and time together.
 SAMPLE = "sample"
 NO_MEMBERS = Grid((), ())
+LEAD = "forecast_period"  # CF's standard name for how long after its start a forecast holds
+
+
+def part_along(grid: Grid, dims: Sequence[str]) -> Grid:
+    """The grid of some dimensions, with no coordinate or link that needs the others."""
+    others = set(grid.dims) - set(dims)
+    coords = {name: a for name, a in grid.coords.items() if others.isdisjoint(a.dims)}
+    links = {
+        key: " ".join(kept)
+        for key, names in grid.links.items()
+        if (kept := [name for name in names.split() if name in coords])
+    }
+    return replace(grid.along(dims), coords=coords, links=links)
 
 
 @dataclass(frozen=True)
@@ -53,11 +68,42 @@ class Samples:
         """Each column's step of `time`."""
         return self.places % self.time.size
 
+    @property
+    def lead(self) -> Array | None:
+        """The members' coordinate of lead times, if they have one and `time` holds the starts."""
+        own = self.time.coords[self.time.name].attrs if self.time.name else {}
+        if own.get("standard_name") == "time":
+            return None
+        coords = (a for a in self.members.coords.values() if a.is_numeric)
+        return next((a for a in coords if a.attrs.get("standard_name") == LEAD), None)
+
+    @cached_property
+    def valid(self) -> TimeAxis:
+        """When each column holds. For a forecast that is its start plus its lead."""
+        time, lead = self.time.take(self.step), self.lead
+        if not (lead and self.time.calendar and clock.is_span(lead.attrs.get("units", ""))):
+            return time
+        starts, calendar = self.time.dates()
+        spans = np.broadcast_to(lead.spread_over(self.members.dims), self.members.shape).ravel()
+        moments = clock.later(starts[self.step], spans[self.member], lead.attrs["units"], calendar)
+        return time.redated(moments, None, calendar)
+
     @cached_property
     def runs(self) -> list[slice]:
         """The columns of each member that has any. No lag or filter may cross between them."""
         starts = np.flatnonzero(np.diff(self.member, prepend=-1)).tolist()
         return [slice(*ends) for ends in pairwise([*starts, self.size])]
+
+    def describe(self) -> str:
+        """What gives samples beside time, for the summary."""
+        if not self.members.dims:
+            return ""
+        text = " × ".join(f"{d} {n:,}" for d, n in zip(self.dims, self.shape, strict=True))
+        if self.used is not None:
+            text += f", of which {self.size:,} are in use"
+        if self.lead and self.time.calendar and clock.is_span(self.lead.attrs.get("units", "")):
+            text += "; a forecast is dated at its start plus its lead"
+        return text
 
     def take(self, columns: np.ndarray) -> "Samples":
         """The samples of some ascending columns. Steps that are left with no member go."""

@@ -18,6 +18,7 @@ from mpieof.loading.regrid import Interpolated, Rearranged
 from mpieof.options import Options, options_with
 from mpieof.parallel.team import Team
 from mpieof.preparation.pipeline import open_for
+from mpieof.readers.cf.ensembles import is_ensemble_of, is_lead_of
 from mpieof.readers.source import Input, Source
 from mpieof.results.decomposition import Decomposition
 from mpieof.runtime.sizes import counted
@@ -38,15 +39,16 @@ def open_like(
     if stored.time_dim == "0":  # a plain matrix with time first
         own["time_dim"] = choices.time_dim or stored.time_dim
     own["select"] = (*_region(result, regrid), *choices.select)
+    grids = [field.first.grid for field in fields]
+    if not choices.samples and any(is_ensemble_of(g, dim) for g in grids for dim in g.dims):
+        own["samples"] = ("none",)  # the result's members are points
     # One product with the modes takes no more memory than a round of `randomized`.
     options = replace(stored, **own, weights="none", latitudes=None, method="randomized")
     names = [field.name for field in fields]
-    try:
-        new = open_for(team, data, replace(options, var=choices.var or tuple(names)))
-    except InputError:
-        if choices.var or len(fields) > 1:
-            raise
-        new = open_for(team, data, options)  # its only variable, whatever that is called
+    new = _open_variables(team, data, options, names)
+    if "none" not in options.samples and (more := _spare_dims(result, new)):
+        options = replace(options, samples=(*options.samples, *more))
+        new = _open_variables(team, data, options, names)
 
     if not new.time.size:
         raise InputError(f"{new.name} has no time steps.")
@@ -64,6 +66,26 @@ def open_like(
     return new, options
 
 
+def _open_variables(team: Team, data: Any, options: Options, names: list[str]) -> Input:
+    try:
+        return open_for(team, data, replace(options, var=options.var or tuple(names)))
+    except InputError:
+        if options.var or len(names) > 1:
+            raise
+        return open_for(team, data, options)  # its only variable, whatever that is called
+
+
+def _spare_dims(result: Decomposition, new: Input) -> list[str]:
+    """The dimensions that the result's grids lack, and that hold leads or gave it samples."""
+    known, grid = [field.first.grid for field in result.fields], new.sources[0].grid
+    has_leads = any(is_lead_of(each, dim) for each in known for dim in each.dims)
+    return [
+        dim
+        for dim in grid.dims
+        if dim in result.samples.members.dims or (is_lead_of(grid, dim) and not has_leads)
+    ]
+
+
 def on_grids_of(result: Decomposition, new: Input, regrid: bool, room: Room) -> Input:
     """The input with each source on the grid on which the result's variable was read."""
     pairs = zip(result.fields, new.sources, strict=True)
@@ -74,9 +96,9 @@ def on_grids_of(result: Decomposition, new: Input, regrid: bool, room: Room) -> 
 def _region(result: Decomposition, regrid: bool) -> Iterator[str]:
     """The terms that choose the result's points from new data."""
     for text in result.options.select:
-        if is_time_term(text, result.time):
-            continue
         term = parse_term(text)
+        if is_time_term(text, result.time) or axis_named(result.samples.members, term.axis):
+            continue
         grid = next(
             (f.first.grid for f in result.fields if axis_named(f.first.grid, term.axis)), None
         )

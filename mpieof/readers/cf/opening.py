@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import combinations
 from typing import NamedTuple
@@ -11,16 +12,18 @@ import numpy as np
 from mpieof.climate import units
 from mpieof.climate.grid import Grid
 from mpieof.climate.region import Region, axes_of, axis_named
+from mpieof.climate.samples import part_along
 from mpieof.climate.selection import is_time_term, parse_term
-from mpieof.climate.time.axis import TimeAxis
-from mpieof.climate.time.joining import Joined, join, step_apart
+from mpieof.climate.time.joining import Joined, step_apart
 from mpieof.errors import InputError
 from mpieof.options import Options
 from mpieof.parallel.team import Team
 from mpieof.readers import cf
+from mpieof.readers.cf import ensembles
 from mpieof.readers.cf.source import Part, VariableSource
 from mpieof.readers.cf.versions import VERSION, MergedVersions, has_versions
 from mpieof.readers.dataset import Dataset, Opener
+from mpieof.readers.folded import FoldedSource
 from mpieof.readers.source import Input, Source
 from mpieof.readers.weights import field_weighting
 from mpieof.runtime.sizes import format_size
@@ -29,8 +32,13 @@ from mpieof.runtime.sizes import format_size
 _BYTES_AN_INDEX = 48
 
 
-def open_fields(team: Team, openers: Sequence[Opener], name: str, options: Options) -> Input:
-    """Open the variables of some datasets. The ranks share the datasets' headers among them."""
+def open_fields(
+    team: Team, openers: Sequence[Opener], name: str, options: Options, given: Sequence[str] = ()
+) -> Input:
+    """Open the variables of some datasets. The ranks share the datasets' headers among them.
+
+    `given` has the input or pattern by which the user named each dataset.
+    """
     most = team.memory_share // _BYTES_AN_INDEX
     with team.agreed():
         mine = [
@@ -41,31 +49,23 @@ def open_fields(team: Team, openers: Sequence[Opener], name: str, options: Optio
         partial(MergedVersions, opener) if survey.merged else opener
         for opener, survey in zip(openers, surveys, strict=True)
     ]
-    sources: list[Source] = []
-    times: list[TimeAxis] = []
-    weightings, notes, regions = [], [], []
+    inputs = given if len(set(given)) > 1 else [survey.dataset for survey in surveys]
+    opened: list[Input] = []
+    regions = []
     for word in _chosen_variables(surveys, name, options):
         files = [i for i, survey in enumerate(surveys) if word in survey.parts]
         own, parts = [openers[i] for i in files], [surveys[i].parts[word] for i in files]
-        terms = [term for term in options.select if is_time_term(term, parts[0].time)]
-        joined = join([part.time for part in parts], [p.dataset for p in parts], options, terms)
-        whole = team.on_root(partial(_common_grid, own, parts, joined))
-        region = Region.of(whole, [parse_term(t) for t in options.select if t not in terms])
-        if times and (apart := step_apart(times[0], joined.time)):
-            raise InputError(
-                f"{sources[0].name} and {word} are not at the same times: {apart}. "
-                "Choose a common period with --select time=LO:HI."
-            )
-        source = VariableSource(own, parts, joined, region)
-        first = int(joined.files[0])
-        weightings.append(field_weighting(team, own[first], parts[first], region, options))
-        notes += [("Steps", joined.note), ("Region", region.describe())]
-        sources.append(source)
+        variants = [surveys[i].variants[word] for i in files]
+        members = ensembles.of_files(parts, variants, [inputs[i] for i in files], options)
+        variable, region = _open_variable(team, own, parts, members, name, options)
+        if opened:
+            _check_same_samples(opened[0], variable)
+        opened.append(variable)
         regions.append(region)
-        times.append(joined.time)
+    time, notes = opened[0].time, [note for variable in opened for note in variable.notes]
     for term in options.select:
         axis = parse_term(term).axis
-        if not is_time_term(term, times[0]) and not any(axis_named(r.whole, axis) for r in regions):
+        if not is_time_term(term, time) and not any(axis_named(r.whole, axis) for r in regions):
             known = dict.fromkeys(axis for region in regions for axis in axes_of(region.whole))
             raise InputError(
                 f"--select {term}: {name} has no axis {axis}. Choose from: "
@@ -75,7 +75,58 @@ def open_fields(team: Team, openers: Sequence[Opener], name: str, options: Optio
         notes.append(("Versions", f"merged along {VERSION}, the lowest number first"))
     if options.months:
         notes.insert(0, ("Months", ", ".join(map(str, options.months))))
-    return Input(sources, weightings, times[0], name, [n for n in dict.fromkeys(notes) if n[1]])
+    return replace(
+        opened[0],
+        sources=[variable.sources[0] for variable in opened],
+        weightings=[variable.weightings[0] for variable in opened],
+        notes=[note for note in dict.fromkeys(notes) if note[1]],
+    )
+
+
+def _open_variable(
+    team: Team,
+    openers: list[Opener],
+    parts: list[Part],
+    files: ensembles.FileMembers,
+    name: str,
+    options: Options,
+) -> tuple[Input, Region]:
+    """One variable as an Input, and the region that was chosen of it, members and all."""
+    time_terms = [term for term in options.select if is_time_term(term, parts[0].time)]
+    terms = [parse_term(term) for term in options.select if term not in time_terms]
+    joined, steps = ensembles.joined(parts, files, options, time_terms)
+    whole = team.on_root(partial(_common_grid, openers, parts, joined))
+    first = int(joined.files[0])
+    dims = ensembles.sample_dims(whole, parts[first], options)
+    if options.months and any(ensembles.is_lead_of(whole, dim) for dim in dims):
+        # The months are those for which the forecasts hold, so they cannot choose starts.
+        joined, steps = ensembles.joined(parts, files, replace(options, months=()), time_terms)
+    region = space = Region.of(whole, terms)
+    source: Source = VariableSource(openers, parts, joined, region)
+    samples = steps
+    if dims:
+        space = Region.of(part_along(whole, [d for d in whole.dims if d not in dims]), terms)
+        samples, columns = ensembles.crossed(steps, region.grid, dims, options)
+        source = FoldedSource(source, space.grid, dims, columns)
+    weighting = field_weighting(team, openers[first], parts[first], space, options)
+    notes = [("Samples", samples.describe()), ("Steps", joined.note), ("Region", region.describe())]
+    opened = Input([source], [weighting], samples.time, name, notes, samples.members, samples.used)
+    return opened, region
+
+
+def _check_same_samples(first: Input, other: Input) -> None:
+    both = f"{first.sources[0].name} and {other.sources[0].name}"
+    if apart := step_apart(first.time, other.time):
+        raise InputError(
+            f"{both} are not at the same times: {apart}. "
+            "Choose a common period with --select time=LO:HI."
+        )
+    same_steps = np.array_equal(first.samples.places, other.samples.places)
+    if (apart := first.members.difference(other.members)) or not same_steps:
+        raise InputError(
+            f"{both} do not have the same members: {apart or 'they cover other periods'}. "
+            "Choose those that they share."
+        )
 
 
 class Survey(NamedTuple):
@@ -84,6 +135,7 @@ class Survey(NamedTuple):
     dataset: str
     fields: list[str]
     parts: dict[str, Part]  # of the variables that are wanted
+    variants: dict[str, str]  # for each of those, the one member that it is of, if it says
     merged: bool  # whether they are read through `MergedVersions`
 
 
@@ -98,7 +150,8 @@ def _survey(opener: Opener, options: Options, compared: bool, longest: int) -> S
         for name in names.values():
             _check_header(dataset, name, longest)
         parts = {word: _part(dataset, name, options, compared) for word, name in names.items()}
-        return Survey(dataset.name, offered, parts, merged)
+        variants = {word: ensembles.variant_of(dataset, name) for word, name in names.items()}
+        return Survey(dataset.name, offered, parts, variants, merged)
 
 
 def _check_header(dataset: Dataset, name: str, longest: int) -> None:
@@ -117,7 +170,7 @@ def _check_header(dataset: Dataset, name: str, longest: int) -> None:
 def _part(dataset: Dataset, name: str, options: Options, compared: bool) -> Part:
     time, mark = cf.time_of(dataset, name, options.time_dim), hashlib.sha1(usedforsecurity=False)
     if compared:
-        grid = cf.grid_of(dataset, name, time.dim)
+        grid = ensembles.unlabelled(cf.grid_of(dataset, name, time.dim))
         mark.update(repr((grid.dims, grid.shape)).encode())
         for array in grid.coords.values():
             if array is grid.vertical or (array.dims and set(array.dims) <= set(grid.dims)):
@@ -136,7 +189,7 @@ def _chosen_variables(surveys: list[Survey], name: str, options: Options) -> Seq
     for word in words:
         if not any(word in survey.parts for survey in surveys):
             raise InputError(f"{name} has no variable {word}. {choice}")
-    for dataset, _, found, _ in surveys:
+    for dataset, _, found, *_ in surveys:
         if not found:
             raise InputError(
                 f"{dataset} has no variable {' or '.join(words)}. Leave that file out."
@@ -154,7 +207,7 @@ def _common_grid(openers: list[Opener], parts: list[Part], joined: Joined) -> Gr
         if part.grid_mark not in grids:
             with openers[file]() as dataset:
                 grids[part.grid_mark] = cf.grid_of(dataset, part.name, part.time.dim)
-            pair = grids[first.grid_mark], grids[part.grid_mark]
+            pair = [ensembles.unlabelled(grids[each.grid_mark]) for each in (first, part)]
             if difference := Grid.difference(*pair) or Grid.level_difference(*pair):
                 raise InputError(f"{both} are on different grids: {difference}. Regrid them first.")
     _check_units([parts[file] for file in used])

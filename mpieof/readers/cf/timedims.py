@@ -1,6 +1,8 @@
 """Which of a variable's dimensions is time, and which variables hold its times."""
 
 import re
+from collections.abc import Mapping
+from typing import Any
 
 from mpieof.climate.grid import is_vertical
 from mpieof.climate.time import clock
@@ -23,12 +25,25 @@ _LEVEL_NAME = re.compile(
     r"|pres(sure)?|bottom_top\w*",
     re.I,
 )
+_ENSEMBLE_NAME = re.compile(
+    r"members?|member_id|number|ens|ensemble(_member)?|reali[sz]ation", re.I
+)
 _MEMBER_NAME = re.compile(r".*(member|reali[sz]ation|ensemble).*|ens\d*|number|run|model", re.I)
 
 
 def is_named_for_time(word: str) -> bool:
     """Whether a name is one that times or periods usually have."""
     return bool(_TIME_NAME.fullmatch(word) or _PERIOD_NAME.fullmatch(word))
+
+
+def is_ensemble(name: str, attrs: Mapping[str, Any]) -> bool:
+    """Whether a dimension or its coordinate plainly counts the members of an ensemble."""
+    return attrs.get("standard_name") == "realization" or bool(_ENSEMBLE_NAME.fullmatch(name))
+
+
+def is_lead(name: str, attrs: Mapping[str, Any]) -> bool:
+    """Whether a dimension or its coordinate is named as a forecast's lead times are."""
+    return any(map(_LEAD_NAME.fullmatch, (name, str(attrs.get("standard_name")))))
 
 
 def time_coordinates(dataset: Dataset, name: str, dims: tuple[str, ...]) -> list[str]:
@@ -55,13 +70,14 @@ def is_reference_time(dataset: Dataset, path: str) -> bool:
 
 def lead_times(dataset: Dataset, name: str, dims: tuple[str, ...]) -> list[str]:
     """The variables along `dims` that say how long after its start a forecast holds."""
-
-    def is_lead(path: str, header: Header) -> bool:
-        titles = short_name(path), str(header.attrs.get("standard_name"))
-        spans = header.is_numeric and clock.is_span(header.attrs.get("units", ""))
-        return spans and any(map(_LEAD_NAME.fullmatch, titles))
-
-    return [path for path in _along(dataset, name, dims) if is_lead(path, dataset.headers[path])]
+    headers = {path: dataset.headers[path] for path in _along(dataset, name, dims)}
+    return [
+        path
+        for path, h in headers.items()
+        if h.is_numeric
+        and clock.is_span(h.attrs.get("units", ""))
+        and is_lead(short_name(path), h.attrs)
+    ]
 
 
 def _along(dataset: Dataset, name: str, dims: tuple[str, ...]) -> list[str]:
@@ -110,7 +126,7 @@ def _left_over(dataset: Dataset, name: str, has_single_time: bool) -> list[str]:
         return []
     if "time_coverage_start" in dataset.attrs:
         return [dim for dim in spare if re.search("time|step", dim, re.I)]
-    return spare
+    return [dim for dim in spare if not is_lead(dim, {})] or spare
 
 
 def _horizontal_dims(dataset: Dataset, name: str) -> set[str]:
