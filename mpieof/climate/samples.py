@@ -9,7 +9,7 @@ import numpy as np
 
 from mpieof.climate.grid import Array, Grid
 from mpieof.climate.time import clock
-from mpieof.climate.time.axis import TimeAxis
+from mpieof.climate.time.axis import Dates, TimeAxis
 
 # In memory, this dimension stands for the members' dimensions and time together.
 SAMPLE = "sample"
@@ -27,6 +27,30 @@ def part_along(grid: Grid, dims: Sequence[str]) -> Grid:
         if (kept := [name for name in names.split() if name in coords])
     }
     return replace(grid.along(dims), coords=coords, links=links)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _RepeatedTimes(TimeAxis):
+    """Some `steps` of a `distinct` axis. A plain axis that repeated a time would lose its dates."""
+
+    distinct: TimeAxis
+    steps: np.ndarray
+
+    @classmethod
+    def of(cls, distinct: TimeAxis, steps: np.ndarray) -> "_RepeatedTimes":
+        coords = distinct.take(steps).coords
+        return cls(distinct.dim, len(steps), coords, distinct=distinct, steps=steps)
+
+    def take(self, steps: np.ndarray) -> TimeAxis:
+        return self.of(self.distinct, self.steps[steps])
+
+    @cached_property
+    def _dates(self) -> Dates | str:
+        dates = self.distinct._dates
+        return dates if isinstance(dates, str) else Dates(dates.moments[self.steps], dates.calendar)
+
+    def elapsed(self, reference: TimeAxis | None = None) -> np.ndarray:
+        return self.distinct.elapsed(reference)[self.steps]
 
 
 @dataclass(frozen=True)
@@ -80,13 +104,14 @@ class Samples:
     @cached_property
     def valid(self) -> TimeAxis:
         """When each column holds. For a forecast that is its start plus its lead."""
-        time, lead = self.time.take(self.step), self.lead
-        if not (lead and self.time.calendar and clock.is_span(lead.attrs.get("units", ""))):
-            return time
-        starts, calendar = self.time.dates()
-        spans = np.broadcast_to(lead.spread_over(self.members.dims), self.members.shape).ravel()
-        moments = clock.later(starts[self.step], spans[self.member], lead.attrs["units"], calendar)
-        return time.redated(moments, None, calendar)
+        time, steps, lead = self.time, self.step, self.lead
+        if lead and time.calendar and clock.is_span(units := lead.attrs.get("units", "")):
+            starts, calendar = time.dates()
+            spans = np.broadcast_to(lead.spread_over(self.members.dims), self.members.shape)
+            moments = clock.later(starts[steps], spans.ravel()[self.member], units, calendar)
+            moments, steps = np.unique(moments, return_inverse=True)
+            time = time.take(np.zeros(len(moments), int)).redated(moments, None, calendar)
+        return _RepeatedTimes.of(time, steps) if self.members.dims else time
 
     @cached_property
     def runs(self) -> list[slice]:
