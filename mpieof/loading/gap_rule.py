@@ -59,8 +59,8 @@ def _weigh(
     if 2 * passed < with_data:
         raise InputError(
             f"{with_data - passed:,} of the {with_data:,} points of {name} that have data miss "
-            f"more than {max_missing:.0%} of the steps. Raise --max-missing, or --select a "
-            "period with better coverage."
+            f"more than {max_missing:.0%} of the steps. --select a period with better coverage, "
+            "or raise --max-missing and keep --gaps fill, which estimates the gaps."
         )
     if in_use == 0:
         raise InputError(f"every point of {name} has weight zero. Choose other --weights.")
@@ -86,12 +86,20 @@ def drop_unused_samples(loaded: Loaded) -> bool:
         return False
     if not keep.any():
         raise InputError(f"{loaded.input.name} has no valid value at the points in use.")
+    loaded.counts["steps_without_data"] += int(np.sum(~keep))
+    drop_samples(loaded, keep)
+    return True
+
+
+def drop_samples(loaded: Loaded, keep: np.ndarray) -> None:
+    """Go on with the samples that `keep` marks, and count the rows' gaps in those alone."""
+    if keep.all():
+        return
     with loaded.team.agreed():
         for field in loaded.fields:
-            _forget(field, loaded.columns[~keep])
-    loaded.counts["steps_without_data"] += int(np.sum(~keep))
+            if field.row_gaps.any():
+                _forget(field, loaded.columns[~keep])
     loaded.keep(np.flatnonzero(keep))
-    return True
 
 
 def _mark_samples(field: Field, columns: np.ndarray, seen: np.ndarray) -> None:
