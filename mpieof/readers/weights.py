@@ -1,4 +1,4 @@
-"""Reads what `--weights` and `--latitudes` need. `climate/weights.py` decides what it means."""
+"""Reads what `--weights` and `--latitudes` need. `climate/weights/` decides what it means."""
 
 from functools import partial
 from pathlib import Path
@@ -18,6 +18,7 @@ from mpieof.readers import cf
 from mpieof.readers.cf.measures import Statements, Stored
 from mpieof.readers.cf.source import Part
 from mpieof.readers.dataset import Dataset, Opener
+from mpieof.readers.given_weights import GivenWeights
 from mpieof.readers.source import Source
 
 
@@ -26,6 +27,8 @@ def matrix_weighting(team: Team, source: Source, options: Options) -> Weighting:
     grid = source.grid
     if options.latitudes:
         return _from_latitudes(team, grid, source.owners(team), options)
+    if isinstance(options.weights, GivenWeights):
+        return options.weights.of_matrix(team, grid, source.owners(team), source.name)
     if options.weights == "coslat":
         raise InputError(
             "--weights coslat needs latitudes. Give those of the rows: --latitudes CSV."
@@ -45,6 +48,8 @@ def field_weighting(
         if whole.latitude is not None or region.axes or len(whole.dims) != 1:
             raise InputError(f"{subject} is a field, and --latitudes is for plain matrices.")
         return _from_latitudes(team, whole, team.split(whole.size), options)
+    if isinstance(options.weights, GivenWeights):
+        return options.weights.of_field(region, subject)
     if options.weights == "none":
         return Weighting("none")
     if options.weights == "coslat":
