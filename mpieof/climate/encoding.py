@@ -9,6 +9,7 @@ import numpy as np
 
 from mpieof.climate.screening import RangeCheck
 from mpieof.errors import InputError
+from mpieof.matrix.kernels.moving import copy_masked
 
 ATTRIBUTES = (
     "_FillValue",
@@ -138,18 +139,15 @@ class Encoding:
 
         Returns how many were missing only because of the valid range.
         """
-        stored, missing, rejected = self._meant(stored), self.is_fill(stored), 0
+        stored, rejected = self._meant(stored), 0
+        copy_masked(stored, self.fills, out)
         ends = () if check and check.ignores else ((self.low, np.less), (self.high, np.greater))
         for end, beyond in ends:
-            if end is not None and (outside := beyond(stored, end) & ~missing).any():
+            if end is not None and (outside := beyond(stored, end) & ~np.isnan(out)).any():
                 rejected += int(np.count_nonzero(outside))
-                missing |= outside
                 if check:
                     check.note(stored[outside], self.stated_range)
-        if out is not stored:
-            out[...] = stored
-        if missing.any():
-            np.copyto(out, np.nan, where=missing)
+                np.copyto(out, np.nan, where=outside)
         return rejected
 
     def decode(self, stored: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mpieof.errors import InputError
+from mpieof.matrix.kernels.moving import extremes
 
 # A range is there to reject flags, such as "land" or "cloud", and a product has few of them.
 MOST_FLAGS = 16
@@ -70,7 +71,7 @@ class FillCheck:
         """Take note of values, which have NaN for the missing."""
         fills = _FILLS if self._packed else _FILLS | _TYPE_ENDS
         while values.size:
-            low, high = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
+            low, high = extremes(values)
             suspects = {float(end): str(end) for end in (low, high) if float(end) in fills}
             if not suspects:
                 self._low, self._high = min(self._low, float(low)), max(self._high, float(high))

@@ -1,7 +1,7 @@
 """Reading sources into the stores of the ranks that own their points."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
@@ -9,8 +9,10 @@ from mpieof.errors import InputError
 from mpieof.loading.checked import read_checked
 from mpieof.loading.field import Field
 from mpieof.loading.loaded import Loaded
+from mpieof.matrix.kernels.choice import kernels_for
+from mpieof.matrix.kernels.moving import NO_ROW, count_valid
 from mpieof.matrix.store import RowStore
-from mpieof.parallel.pieces import Indices, Piece, as_array, as_index
+from mpieof.parallel.pieces import Piece, as_index
 from mpieof.parallel.team import Team
 from mpieof.readers.source import Input, Source
 
@@ -47,9 +49,12 @@ def read_field(team: Team, source: Source, room: Room, has_data: np.ndarray) -> 
     capacity = max(len(field.points), -(-source.grid.size // team.size))  # room for lent rows
     field.store = RowStore(capacity, columns, source.dtype, room.rows, room.scratch)
     receiver, total = _Receiver(source, field, has_data), source.grid.size * field.store.row_bytes
-    read_checked(team, source, field.owners, receiver.receive, room.piece, total)
+    with kernels_for(source.grid.size * columns // team.size, team.threads):
+        read_checked(team, source, field.owners, receiver.receive, room.piece, total)
 
-    stored = np.flatnonzero(receiver.rows >= 0)
+    stored = np.flatnonzero(receiver.rows != NO_ROW)
+    if (receiver.received[stored] != columns).any():
+        raise RuntimeError(f"the pieces of {source.name} do not hold each entry once")
     points = np.empty(len(stored), np.int64)
     points[receiver.rows[stored]] = stored
     field.row_points, field.row_gaps = (
@@ -65,44 +70,28 @@ class _Receiver:
     def __init__(self, source: Source, field: Field, has_data: np.ndarray) -> None:
         self._source, self._field, self._has_data = source, field, has_data
         self.counts = np.zeros(len(field.points), np.int64)  # of each point's valid values
-        self.rows = np.full(len(field.points), -1)
+        self.rows = np.full(len(field.points), NO_ROW)
+        self.received = np.zeros(len(field.points), np.int64)  # valid or not
 
     def receive(self, piece: Piece) -> None:
-        points, columns, values = piece
-        missing = self._missing_in(piece)
-        counts = self.counts[as_index(points)] + len(columns)
-        if missing is None:
-            self._has_data[as_index(columns)] = 1
-        else:
-            self._has_data[as_index(columns)] |= ~missing.all(axis=0)
-            counts -= missing.sum(axis=1, dtype=np.int32)
-        self.counts[as_index(points)] = counts
-        if not counts.all():
-            live = np.flatnonzero(counts)
-            points = as_array(points)[live]
-            time_first = values.strides[0] < values.strides[1]
-            values = values.T.take(live, axis=1).T if time_first else values[live]
-        if len(points):
-            self._field.store.put(Piece(self._rows_for(points, len(columns)), columns, values))
+        points, store = as_index(piece.rows), self._field.store
+        by_point, by_column, infinite = count_valid(piece.values)
+        if infinite:
+            self._refuse_infinity(piece)
+        self._has_data[as_index(piece.columns)] |= by_column > 0
+        self.counts[points] += by_point
+        rows = self.rows[points]
+        if len(new := np.flatnonzero((rows == NO_ROW) & (by_point > 0))):
+            rows[new] = np.arange(store.count, store.count + len(new))
+            self.rows[points] = rows
+            store.grow(len(new))
+            late = new[self.received[points][new] > 0]
+            store.blank(rows[late])  # their earlier gaps were not stored
+        self.received[points] += len(piece.columns)
+        store.put(piece._replace(rows=rows))
 
-    def _missing_in(self, piece: Piece) -> np.ndarray | None:
-        """Where a piece has no value, or None if nowhere. An infinity is an error."""
-        finite = np.isfinite(piece.values)
-        if finite.all():
-            return None
-        if (infinite := np.isinf(piece.values)).any():
-            i, j = np.unravel_index(infinite.argmax(), infinite.shape)
-            point = self._field.points.start + int(piece.rows[i])
-            where = self._source.origin(point, int(piece.columns[j]))
-            raise InputError(
-                f"{where}: the value is infinite. Mend it, or mark it as missing (NaN)."
-            )
-        return np.logical_not(finite, out=finite)
-
-    def _rows_for(self, points: Indices, columns: int) -> np.ndarray:
-        store, rows = self._field.store, self.rows[as_index(points)]
-        if count := np.count_nonzero(new := rows < 0):
-            rows[new] = np.arange(store.count, store.count + count)
-            self.rows[as_index(points)] = rows
-            store.grow(int(count), blank=columns < store.width)
-        return rows
+    def _refuse_infinity(self, piece: Piece) -> NoReturn:
+        i, j = np.unravel_index(np.isinf(piece.values).argmax(), piece.values.shape)
+        point = self._field.points.start + int(piece.rows[i])
+        where = self._source.origin(point, int(piece.columns[j]))
+        raise InputError(f"{where}: the value is infinite. Mend it, or mark it as missing (NaN).")

@@ -12,7 +12,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import DTypeLike
 
-from mpieof.parallel.pieces import Piece, as_array, cut, place, shifted, slices
+from mpieof.matrix.kernels.moving import NO_ROW, scatter, with_rows
+from mpieof.parallel.pieces import Piece, as_array, as_index, cut, place, shifted, slices
 from mpieof.runtime.disk import ScratchFile
 from mpieof.runtime.sizes import MIB
 
@@ -53,6 +54,11 @@ class _Spool:
             values = np.empty((len(rows), len(columns)), target.dtype, "F" if flipped else "C")
             self._data.read(values.T if flipped else values, offset)
             place(Piece(rows, columns, values), target)
+
+
+def _is_same(a: np.ndarray, b: np.ndarray) -> bool:
+    """Whether two arrays are the same view of the same memory."""
+    return (a.ctypes.data, a.shape, a.strides) == (b.ctypes.data, b.shape, b.strides)
 
 
 class RowStore:
@@ -101,18 +107,31 @@ class RowStore:
         self._file = self._file or ScratchFile(self._directory)
         return self._file
 
-    def grow(self, count: int, blank: bool = False) -> None:
-        """Add rows for `put` to fill. With `blank`, what it leaves out reads as NaN."""
-        if blank:
-            self._resident[self.count : self.count + count] = np.nan
+    def grow(self, count: int) -> None:
+        """Add rows for `put` to fill."""
         self.count += count
 
-    def put(self, piece: Piece) -> None:
-        """Store a piece of rows that `grow` has added. Each entry may be put once."""
+    def blank(self, rows: np.ndarray) -> None:
+        """Have what `put` leaves out of some new rows read as NaN. In spilled rows it does."""
         resident = self._resident
+        resident[rows[rows < len(resident)]] = np.nan
+
+    def landing(self, count: int) -> np.ndarray | None:
+        """The memory that the next rows will have, if it holds so many."""
+        room = self._resident[self.count : self.count + count]
+        return room if len(room) == count else None
+
+    def put(self, piece: Piece) -> None:
+        """Store a piece of rows that `grow` has added, or NO_ROW. Each entry may be put once."""
+        resident, (rows, columns, values) = self._resident, piece
+        if np.may_share_memory(values, resident):  # it was read into `landing`
+            if rows[0] != NO_ROW and _is_same(resident[as_index(rows)], values):
+                return
+            values = values.copy()
         if self.count <= len(resident):
-            place(piece, resident)
+            scatter(as_array(rows), columns, values, resident)
             return
+        piece = with_rows(as_array(rows), columns, values)
         if self._spool is None:
             size = self._panel_bytes // self.row_bytes * self.row_bytes
             self._spool = _Spool(self._scratch(), self._directory, size)
@@ -131,7 +150,7 @@ class RowStore:
         """Add whole rows at the end."""
         resident = self._resident
         room = resident[self.count : self.count + len(rows)]
-        room[...] = rows[: len(room)]
+        room[...] = rows[: len(room)]  # which NumPy skips for rows that are already there
         if len(rest := rows[len(room) :]):
             offset = (self.count + len(room) - len(resident)) * self.row_bytes
             self._scratch().write(np.asarray(rest, self.dtype), offset)

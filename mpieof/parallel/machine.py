@@ -3,16 +3,19 @@
 import os
 import resource
 import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
+from contextvars import copy_context
 from functools import cache, lru_cache
 from math import inf
 from pathlib import Path
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+_WORKER = "mpieof-worker"
 
 # What `ulimit -v` counts of a thread: its stack, heap and BLAS buffer, mostly untouched.
 THREAD_ADDRESSES = 112 * 2**20
@@ -42,18 +45,22 @@ def blas_libraries(modules_loaded: int) -> Any:
 @cache
 def _workers(count: int, process: int) -> ThreadPoolExecutor:
     """A pool for each `process`, since a forked one inherits no threads."""
-    return ThreadPoolExecutor(count, "mpieof")
+    return ThreadPoolExecutor(count, _WORKER)
 
 
 def threaded_map(function: Callable[[Any], T], items: Sequence[Any], threads: int) -> Iterator[T]:
-    """Like `map`, on threads that work a few items ahead. No call outlives the iteration."""
-    if threads == 1 or len(items) == 1:
+    """Like `map`, on threads that work a few items ahead. No call outlives the iteration.
+
+    The calls see the caller's context variables. A call that maps again does so by itself, since
+    the other threads may all be waiting too.
+    """
+    if threads == 1 or len(items) == 1 or threading.current_thread().name.startswith(_WORKER):
         yield from map(function, items)
         return
     pool, running = _workers(threads, os.getpid()), deque[Future[T]]()
     try:
         for item in items:
-            running.append(pool.submit(function, item))
+            running.append(pool.submit(copy_context().run, function, item))
             if len(running) > 2 * threads:
                 yield running.popleft().result()
         while running:

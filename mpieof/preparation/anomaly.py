@@ -31,7 +31,7 @@ class Mean(RowStep):
         return 1
 
     def fit(self, rows: Rows, found: Found) -> Found:
-        return {"mean": rows.values.sum(axis=1) / rows.counts.clip(1)}
+        return {"mean": rows.sums() / rows.counts.clip(1)}
 
     def removed(self, found: Found) -> Term | None:
         return Term(self._series, found["mean"][None]) if self.options.anomaly == "mean" else None
@@ -39,8 +39,8 @@ class Mean(RowStep):
 
 def calendar_labels(samples: Samples, anomaly: str) -> np.ndarray:
     """Each sample's month (1 to 12) if "monthly", or its month and day (MMDD) if "daily"."""
-    _, month, day = clock.dates_of(*samples.time.dates(f"--anomaly {anomaly}"))
-    return (month if anomaly == "monthly" else 100 * month + day)[samples.step]
+    _, month, day = clock.dates_of(*samples.valid.dates(f"--anomaly {anomaly}"))
+    return month if anomaly == "monthly" else 100 * month + day
 
 
 def grouped(context: Context, labels: np.ndarray, dim: str) -> tuple[np.ndarray, np.ndarray]:

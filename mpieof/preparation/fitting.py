@@ -1,11 +1,11 @@
 """Fits to many rows at once, each on its own valid values."""
 
+from functools import cached_property
+from typing import Any
+
 import numpy as np
 
-from mpieof.preparation.rows import Rows
-
-# Up to this many groups, a product with their indicators is quicker than sorting the values.
-FEW_GROUPS = 16
+from mpieof.preparation.rows import FEW_GROUPS, Rows
 
 
 class GroupMeans:
@@ -16,19 +16,18 @@ class GroupMeans:
         self._order, self._starts = np.argsort(groups, kind="stable"), np.cumsum(self._sizes)
         self._starts -= self._sizes
         few = len(self._sizes) <= FEW_GROUPS
-        self._indicators = np.eye(len(self._sizes))[groups] if few else None
+        self._indicators = np.eye(len(self._sizes)).take(groups, axis=1) if few else None
 
     def of(self, rows: Rows, otherwise: np.ndarray | float = 0.0) -> np.ndarray:
         """(group, points) means of the valid values, or `otherwise` where a group has none."""
-        sums = self._sums(rows.values)
-        if rows.valid is None:
+        few = self._indicators
+        sums = self._sums(rows.values) if few is None else rows.times(few)
+        if not rows.has_gaps:
             return sums / self._sizes[:, None]
-        counts = self._sums(rows.valid)
+        counts = self._sums(rows.valid) if few is None else rows.valid_times(few)
         return np.where(counts > 0, sums / counts.clip(1), otherwise)
 
-    def _sums(self, values: np.ndarray) -> np.ndarray:
-        if self._indicators is not None:
-            return (values @ self._indicators).T
+    def _sums(self, values: Any) -> np.ndarray:
         return np.add.reduceat(values.take(self._order, axis=1, mode="clip"), self._starts, 1).T
 
 
@@ -41,15 +40,23 @@ class LeastSquares:
         u, sizes, vt = np.linalg.svd(series[:, 1:] - means, full_matrices=False)
         told_apart = sizes > 1e-8 * sizes.max(initial=0)
         turn = vt[told_apart].T / sizes[told_apart]
-        self._basis = np.c_[np.full(count, count**-0.5), u[:, told_apart]]
+        self._basis = np.c_[np.full(count, count**-0.5), u[:, told_apart]].T.copy()
         self._to_terms = np.block([[count**-0.5, -means @ turn], [np.zeros((len(turn), 1)), turn]])
-        self._pairs = (self._basis[:, :, None] * self._basis[:, None]).reshape(count, -1)
+
+    @cached_property
+    def _pairs(self) -> tuple[np.ndarray, np.ndarray]:
+        """The product of each pair of the basis, and which of them each entry of a matrix is."""
+        i, j = np.triu_indices(len(self._basis))
+        entries = np.empty((len(self._basis),) * 2, int)
+        entries[i, j] = entries[j, i] = np.arange(len(i))
+        return self._basis[i] * self._basis[j], entries
 
     def of(self, rows: Rows) -> np.ndarray:
         """(terms, points) factors. What a row's valid values cannot tell is taken for zero."""
-        factors, rank = rows.values @ self._basis, self._basis.shape[1]
-        if rows.valid is not None:
-            normal = (rows.valid @ self._pairs).reshape(-1, rank, rank)
-            damping = np.diag([1e-300] + [1e-14] * (rank - 1))
-            factors = np.linalg.solve(normal + damping, factors[..., None])[..., 0]
-        return self._to_terms @ factors.T
+        factors = rows.times(self._basis)
+        if rows.has_gaps:
+            products, entries = self._pairs
+            normal = rows.valid_times(products).T[:, entries]
+            damping = np.diag([1e-300] + [1e-14] * (len(entries) - 1))
+            factors = np.linalg.solve(normal + damping, factors.T[..., None])[..., 0].T
+        return self._to_terms @ factors

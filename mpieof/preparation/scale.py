@@ -26,20 +26,20 @@ class Scale(RowStep):
         return 2
 
     def fit(self, rows: Rows, found: Found) -> Found:
-        squares, counts = np.vecdot(rows.values, rows.values), rows.counts.clip(1)
+        squares, counts = rows.squares(), rows.counts.clip(1)
         squares[np.sqrt(squares / counts) <= rows.noise * rows.level] = 0
+        squares *= 1 + found.get("lacking_variance", 0)  # filled gaps vary less than data does
         scale = np.ones(len(squares))
         if self.options.standardize:
             np.sqrt(squares / (counts - 1).clip(1), out=scale, where=squares > 0)
-        deviation = np.sqrt(squares / max(1, rows.values.shape[1] - 1))
+        deviation = np.sqrt(squares / max(1, rows.shape[1] - 1))
         return {"scale": scale, "standard_deviation": deviation}
 
     def apply(self, rows: Rows, found: Found) -> None:
         factors = found["weights"] / found["scale"]
         if self.context.stored is None:
             factors[found["standard_deviation"] == 0] = 0
-        if (factors != 1).any():
-            rows.values *= factors[:, None]
+        rows.multiply(factors)
 
 
 def variance_of(team: Team, field: Field) -> float:

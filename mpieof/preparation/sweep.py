@@ -7,13 +7,18 @@ import numpy as np
 
 from mpieof.loading.field import Field, Map
 from mpieof.loading.loaded import Loaded
-from mpieof.matrix.kernels.portable import CACHED_VALUES
+from mpieof.matrix.kernels.choice import job, kernels_for
+from mpieof.matrix.kernels.deferred import columns_of
 from mpieof.parallel.machine import threaded_map
 from mpieof.parallel.pieces import as_index, slices
 from mpieof.preparation.rows import Rows
 from mpieof.preparation.step import RowStep
 
-MOST_THREADS = 8  # more would only queue for the interpreter
+# Values in a block of rows. Spelt out in float64, a block and a step's copies of it must stay in
+# cache. Deferred rows take no more room, and a large block spreads the interpreter's work thinner.
+SPELT_OUT_BLOCK, DEFERRED_BLOCK = 2**18, 2**21
+# The maps that steps find among their statistics, if a field has them before the sweep.
+GIVEN = "weights", "lacking_variance"
 
 
 def sweep(loaded: Loaded, steps: Sequence[RowStep], keep_gaps: bool = True) -> None:
@@ -23,17 +28,11 @@ def sweep(loaded: Loaded, steps: Sequence[RowStep], keep_gaps: bool = True) -> N
     """
     kept = [step.keeps(step.options, step.samples) for step in steps]
     samples = steps[-1].samples.take(kept[-1]) if steps else loaded.samples
-    # Once glibc has freed a block this large, it stops handing the small ones back to the system.
-    np.empty(2**24, np.uint8)
-    with loaded.team.agreed(), np.errstate(over="ignore"):
+    with loaded.team.agreed():
         for field in loaded.fields:
-            _sweep_field(
-                loaded,
-                field,
-                list(zip(steps, map(as_index, kept), strict=True)),
-                samples.size,
-                keep_gaps,
-            )
+            with kernels_for(field.store.count * field.store.width, loaded.team.threads):
+                pairs = list(zip(steps, map(as_index, kept), strict=True))
+                _sweep_field(loaded, field, pairs, samples.size, keep_gaps)
     loaded.samples, loaded.columns = samples, np.arange(samples.size)
 
 
@@ -45,20 +44,20 @@ def _sweep_field(
     keep_gaps: bool,
 ) -> None:
     maps = _statistics(field, [step for step, _ in steps])
+    given = {name: field[name] for name in GIVEN if name in field.maps}
     points, columns = field.row_points - field.points.start, as_index(loaded.columns)
     used = ~np.isnan(field["weights"][points])
     precision = 0.0 if field.packing else float(np.finfo(field.dtype).eps)
+    packing = field.packing and (field.packing[0][columns], field.packing[1][columns])
 
-    def prepare(first: int, panel: np.ndarray, part: slice) -> np.ndarray:
+    def prepare(first: int, panel: np.ndarray, part: slice) -> tuple[np.ndarray, bool]:
+        """A block's new values, and whether they stayed deferred to the end."""
         here = slice(first + part.start, first + part.stop)
         chosen = as_index(np.flatnonzero(used[here]))
-        values = panel[part][chosen][:, columns].astype(np.float64, "C")
-        if field.packing:
-            values *= field.packing[0][columns]
-            values += field.packing[1][columns]
-        rows = Rows.of(values, bool(field.row_gaps[here][chosen].any()), precision)
+        stored = columns_of(panel[part][chosen], columns)
+        rows = Rows(stored, packing, bool(field.row_gaps[here][chosen].any()), precision)
         where = as_index(points[here][chosen])
-        found = {"weights": field["weights"][where]}
+        found = {name: values[where] for name, values in given.items()}
         with np.errstate(over="ignore", invalid="ignore"):
             for step, kept in steps:
                 if step.context.stored is None:
@@ -69,12 +68,19 @@ def _sweep_field(
                     found |= {n: maps[n][..., where] for n in step.statistics if n in maps}
                 step.apply(rows, found)
                 rows = rows.at(kept)
-        return rows.with_gaps() if keep_gaps else rows.values
+            return rows.written(keep_gaps), rows.is_deferred
 
-    store, threads = field.store.successor(width), min(loaded.team.threads, MOST_THREADS)
+    def height(block: int) -> int:
+        return max(2, block // len(loaded.columns))
+
+    store = field.store.successor(width)
     for first, panel in field.store.panels():
-        parts = list(slices(len(panel), max(2, 4 * CACHED_VALUES // len(loaded.columns))))
-        for values in threaded_map(partial(prepare, first, panel), parts, threads):
+        trial = slice(0, min(len(panel), height(SPELT_OUT_BLOCK)))
+        values, deferred = prepare(first, panel, trial)
+        store.append(values)
+        block = DEFERRED_BLOCK if deferred else SPELT_OUT_BLOCK
+        parts = list(slices(len(panel), height(block), trial.stop))
+        for values, _ in threaded_map(partial(prepare, first, panel), parts, job().threads):
             store.append(values)
     field.store, field.packing = store, None
     field.row_points, field.row_gaps = field.row_points[used], field.row_gaps[used] * keep_gaps

@@ -12,6 +12,7 @@ import numpy as np
 from llvmlite import ir
 
 from mpieof.matrix.kernels import cache
+from mpieof.matrix.kernels.choice import BuildError
 from mpieof.matrix.kernels.language import Array
 from mpieof.matrix.kernels.values import BUILDER, Value, llvm_type
 
@@ -21,10 +22,6 @@ _OPTIMIZATION = 3
 
 # What a version of a kernel takes for an argument: a type, and its dimensions (0 for a number).
 Kind = tuple[np.dtype, int]
-
-
-class BuildError(Exception):
-    """A kernel cannot be built here, so NumPy must do its work. The message says why."""
 
 
 class Processor(NamedTuple):
@@ -84,12 +81,13 @@ class Kernel:
         self._lock = threading.Lock()
 
     def __call__(self, *arguments: Any, **constants: Any) -> None:
-        kinds = tuple(map(_kind, arguments))
+        words: list[Any] = []
+        kinds = tuple([_take(argument, words) for argument in arguments])
         key = processor(), kinds, *constants.items()
         with self._lock:
-            if key not in self._versions:
-                self._versions[key] = self._build(kinds, constants)
-        self._versions[key](*(word for each in arguments for word in _words(each)))
+            if (version := self._versions.get(key)) is None:
+                version = self._versions[key] = self._build(kinds, constants)
+        version(*words)
 
     def _build(self, kinds: tuple[Kind, ...], constants: dict[str, Any]) -> Callable[..., None]:
         source, target = self.source(kinds, constants), processor()
@@ -139,23 +137,24 @@ class Kernel:
 kernel = Kernel  # the spelling for a decorator
 
 
-def _kind(argument: Any) -> Kind:
+def suits(array: np.ndarray) -> bool:
+    """Whether an array is in native byte order and has a contiguous last axis."""
+    spaced = array.strides[-1] != array.itemsize and array.shape[-1] > 1 and array.size
+    return array.dtype.isnative and not spaced
+
+
+def _take(argument: Any, words: list[Any]) -> Kind:
+    """An argument's kind. What the machine code is given for it is added to `words`."""
     array = np.asarray(argument)
-    if array.ndim and not isinstance(argument, np.ndarray):
+    if not array.ndim:
+        words.append(array.item())
+    elif not isinstance(argument, np.ndarray):
         raise TypeError("a kernel takes only arrays and numbers")
-    spaced = (
-        array.ndim and array.size and array.shape[-1] > 1 and array.strides[-1] != array.itemsize
-    )
-    if spaced or not array.dtype.isnative:
+    elif not suits(array):
         raise ValueError("a kernel needs arrays in native byte order, with a contiguous last axis")
+    else:
+        words += array.ctypes.data, *array.shape, *array.strides[:-1]
     return array.dtype, array.ndim
-
-
-def _words(argument: Any) -> list[Any]:
-    """What the machine code is given for an argument."""
-    if not np.ndim(argument):
-        return [np.asarray(argument).item()]
-    return [argument.ctypes.data, *argument.shape, *argument.strides[:-1]]
 
 
 def _word_types(kind: Kind) -> list[tuple[Any, Any]]:

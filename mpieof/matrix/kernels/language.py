@@ -17,7 +17,7 @@ LLVM also makes vectors of a plain loop over scalars, unless that would reorder 
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -65,6 +65,23 @@ class Array:
         stored = BUILDER.get().load(self._pointer(index), typ=kind, align=1)
         return Value(stored, self._stored).astype(self.dtype)
 
+    def load_strip(self, *index: Index, strip: "Strip", otherwise: float = 0) -> Value:
+        """A strip of the line at `index`, with `otherwise` in the lanes beyond the line's end."""
+        if strip.mask is None:
+            return self.load(*index, strip.start, lanes=strip.lanes)
+        rest = constant(otherwise, self.dtype, strip.lanes)
+        operands = [self._pointer((*index, strip.start)), INT32(1), strip.mask.llvm, rest.llvm]
+        name = f"masked.load.{_suffix(rest)}.p0"
+        return Value(_intrinsic(name, rest.llvm.type, operands), self.dtype)
+
+    def store_strip(self, *index: Index, strip: "Strip", value: Value) -> None:
+        """Store those lanes of a vector that lie within the line at `index`."""
+        if strip.mask is None:
+            self[*index, strip.start] = value
+            return
+        operands = [value.llvm, self._pointer((*index, strip.start)), INT32(1), strip.mask.llvm]
+        _intrinsic(f"masked.store.{_suffix(value)}.p0", ir.VoidType(), operands)
+
     def __getitem__(self, index: Index | tuple[Index, ...]) -> Value:
         return self.load(*(index if isinstance(index, tuple) else (index,)), lanes=1)
 
@@ -91,6 +108,24 @@ def loop(start: Index, stop: Index | None = None, step: Index = 1) -> Iterator[V
     done += 1
     builder.branch(test)
     builder.position_at_end(after)
+
+
+class Strip(NamedTuple):
+    """A vector's worth of a line. Only a line's last strip has a `mask` of the lanes within it."""
+
+    start: Value
+    lanes: int
+    mask: Value | None
+
+
+def strips(start: Index, stop: Value, lanes: int) -> Iterator[Strip]:
+    """Python's `for` over these runs a block on all of `start:stop`, and reaches no further."""
+    rest = (stop - start) % lanes
+    with loop(start, stop - rest, lanes) as j:
+        yield Strip(j, lanes, None)
+    with when(rest > 0):
+        numbers = Value(ir.VectorType(INT32, lanes)(list(range(lanes))), np.int32)
+        yield Strip(stop - rest, lanes, numbers < rest.astype(np.int32))
 
 
 def when(condition: Value) -> AbstractContextManager[object]:

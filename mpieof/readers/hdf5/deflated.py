@@ -8,6 +8,7 @@ import numpy as np
 
 from mpieof.climate.weights.measure import Box
 from mpieof.errors import blaming
+from mpieof.matrix.kernels.moving import unshuffle
 from mpieof.readers.hdf5.library import LOCK, filters_of
 
 _SHUFFLE, _DEFLATE = h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_DEFLATE
@@ -43,9 +44,7 @@ class Deflated:
             inflated = deflate.zlib_decompress(stored, prod(self._chunk) * size)
             data = np.frombuffer(inflated, np.uint8)
             if self._shuffled:
-                digits = out[..., None].view(np.uint8)
-                for i, plane in enumerate(data.reshape(size, *self._chunk)):
-                    digits[..., i] = plane[part]
+                unshuffle(data.reshape(size, *self._chunk)[:, *part], out)
             else:
                 out[...] = data.view(self._dtype).reshape(self._chunk)[part]
         return True
