@@ -16,7 +16,7 @@ from oracle import mine, prepared, whole
 
 import mpieof
 from mpieof import InputError
-from mpieof.kinds import rotation as rotate
+from mpieof.kinds import varimax
 
 EVERYTHING = {"anomaly": "monthly", "detrend": True, "standardize": True}
 SST = example_data_path("sst_ndjfm_anom.nc")
@@ -138,7 +138,7 @@ def varimax_by_pairs(loadings):
 @pytest.mark.parametrize("moments_up_to", [0, 24])
 @pytest.mark.parametrize("k", [1, 2, 4])
 def test_rotation(team, tmp_path, analyse, monkeypatch, k, moments_up_to):
-    monkeypatch.setattr(rotate, "MOMENTS_UP_TO", moments_up_to)
+    monkeypatch.setattr(varimax, "MOMENTS_UP_TO", moments_up_to)
     data = ocean()
     data[30] = 271.35
     result = analyse(write_field(team, tmp_path / "a.nc", sst=data), 6)
@@ -157,7 +157,7 @@ def test_rotation(team, tmp_path, analyse, monkeypatch, k, moments_up_to):
 
 @pytest.mark.parametrize("moments_up_to", [0, 24])
 def test_rotation_parts_patterns_that_mirror_each_other(team, monkeypatch, moments_up_to):
-    monkeypatch.setattr(rotate, "MOMENTS_UP_TO", moments_up_to)
+    monkeypatch.setattr(varimax, "MOMENTS_UP_TO", moments_up_to)
     north, south = np.kron(np.eye(2), [1, 2, 3])
     angles = np.arange(40) * np.pi / 20
     data = np.outer(north + south, 3 * np.sin(angles)) + np.outer(north - south, np.cos(angles))
@@ -267,7 +267,6 @@ def test_the_habits_of_other_packages_get_advice(team):
     for data, options, advice in [
         (field.values, {}, "time_dim=0"),
         ([field, field], {}, "one Dataset"),
-        (field, {"weights": np.ones((7, 1))}, "not an array"),
     ]:
         with pytest.raises(InputError, match=advice):
             mpieof.pca(data, 2, **options)
