@@ -71,7 +71,7 @@ class RowStore:
         self, capacity: int, width: int, dtype: DTypeLike, memory: int, scratch: Path | None = None
     ) -> None:
         self.width, self.dtype, self.count = width, np.dtype(dtype), 0
-        self._directory = scratch
+        self.memory, self._directory = memory, scratch
         self._file: ScratchFile | None = None
         self._spool: _Spool | None = None
         size = capacity * self.row_bytes
@@ -155,6 +155,10 @@ class RowStore:
             offset = (self.count + len(room) - len(resident)) * self.row_bytes
             self._scratch().write(np.asarray(rest, self.dtype), offset)
         self.count += len(rows)
+
+    def alike(self, capacity: int) -> "RowStore":
+        """An empty store for other rows of the same kind, with as much memory again."""
+        return RowStore(capacity, self.width, self.dtype, self.memory, self._directory)
 
     def successor(self, width: int) -> "RowStore":
         """An empty store on the same memory and file, to rewrite the rows in place.
