@@ -1,6 +1,6 @@
 """The reading of a source, with what it has declared held against what it holds."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from contextlib import closing
 
 import numpy as np
@@ -22,28 +22,35 @@ def read_checked(
     total_bytes: int,
 ) -> None:
     """`deliver` a source's pieces, and then refuse it if they cannot be trusted."""
-    if (checks := source.checks) is None:
-        deliver(team, source.pieces(team, limit), owners, receive, limit, total_bytes)
+
+    def read() -> None:
+        with closing(source.read(team, limit)) as pieces:
+            deliver(team, pieces, owners, receive, limit, total_bytes)
+        if source.regroup(team, limit):
+            read()
+
+    if (checks := (raw := source.raw).checks) is None:
+        read()
         return
-    source.range_check, fills = RangeCheck(checks.valid_range), FillCheck(bool(source.packing))
-    source.rejected, markers = 0, _markers(checks.missing_value, source.dtype)
+    raw.range_check, fills = RangeCheck(checks.valid_range), FillCheck(bool(raw.packing))
+    raw.rejected, markers = 0, _markers(checks.missing_value, raw.dtype)
 
-    def pieces() -> Generator[Piece, None, None]:
-        for piece in source.pieces(team, limit):
-            if markers.size and (missing := np.isin(piece.values, markers)).any():
-                piece = piece._replace(values=np.where(missing, np.nan, piece.values))
-            if "none" not in checks.missing_value:
-                fills.note(piece.values)
-            yield piece
+    def screen(piece: Piece) -> Piece:
+        if markers.size and (missing := np.isin(piece.values, markers)).any():
+            piece = piece._replace(values=np.where(missing, np.nan, piece.values))
+        if "none" not in checks.missing_value:
+            fills.note(piece.values)
+        return piece
 
+    raw.screen = screen
     try:
-        with closing(pieces()) as screened:
-            deliver(team, screened, owners, receive, limit, total_bytes)
+        read()
     except InputError:
         checks.confirm_unchanged()  # a file that has changed may fail in any way
         raise
     checks.confirm_unchanged()
-    found = team.gather((source.range_check, fills))
+    source.rejected = raw.rejected
+    found = team.gather((raw.range_check, fills))
 
     def judge() -> None:
         RangeCheck.judge([ranges for ranges, _ in found], source.name)

@@ -1,6 +1,5 @@
 """`--filter`: keep a band of periods, by Lanczos weights (Duchon 1979)."""
 
-from dataclasses import replace
 from functools import cached_property
 from math import ceil
 
@@ -60,10 +59,6 @@ class Filter(RowStep):
     @staticmethod
     def wanted(options: Options) -> bool:
         return options.filter is not None
-
-    @staticmethod
-    def opening(options: Options) -> Options:
-        return replace(options, months=())
 
     @staticmethod
     def reading(data: Input, options: Options) -> Input:

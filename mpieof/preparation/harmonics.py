@@ -18,12 +18,12 @@ from mpieof.runtime.sizes import counted
 MINUTES = 24 * 60
 
 
-def minutes_of_day(samples: Samples) -> np.ndarray:
-    """Each sample's minute of the day, or 0 for all if no day has two steps."""
-    moments = samples.time.dates("--anomaly daily").moments + clock.SLACK
-    if len(np.unique(moments // DAY)) == len(moments):
+def minutes_of_day(samples: Samples, always: bool = False) -> np.ndarray:
+    """Each sample's minute of the day. Unless `always`, it is 0 if no day has two steps."""
+    moments = samples.valid.dates("--anomaly daily").moments + clock.SLACK
+    if not always and len(np.unique(moments // DAY)) == len(np.unique(moments)):
         return np.zeros(samples.size, int)
-    return (np.round(moments / 60).astype(np.int64) % MINUTES)[samples.step]
+    return np.round(moments / 60).astype(np.int64) % MINUTES
 
 
 class AnnualCycles:
@@ -31,7 +31,7 @@ class AnnualCycles:
 
     def __init__(self, context: Context, groups: np.ndarray) -> None:
         samples, count = context.samples, int(context.options.harmonics)
-        years = np.asarray(samples.time.years())[samples.step]
+        years = np.asarray(samples.valid.years())
         angles = 2 * np.pi * np.outer(years % 1, np.arange(1, count + 1))
         waves = np.stack([np.cos(angles), np.sin(angles)], axis=-1).reshape(len(years), -1)
         terms = np.c_[np.ones(len(years)), waves]
@@ -67,7 +67,8 @@ class Harmonics(RowStep):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         count, dim = int(self.options.harmonics), "minute_of_day"
-        known, groups = grouped(context, minutes_of_day(self.samples), dim)
+        by_hour = context.stored is not None and len(context.stored[dim].values) > 1
+        known, groups = grouped(context, minutes_of_day(self.samples, by_hour), dim)
         self._cycles = AnnualCycles(context, groups)
         self._series = self._cycles.series(len(known))
         self.words = (

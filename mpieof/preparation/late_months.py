@@ -1,12 +1,15 @@
 """`--months`, where a filter or a trailing mean has needed the other months first."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from mpieof.climate.samples import Samples
 from mpieof.climate.time import clock
 from mpieof.errors import InputError
 from mpieof.options import Options
-from mpieof.preparation.step import Context, RowStep
+from mpieof.preparation.step import Context, Opener, RowStep
+from mpieof.readers.source import Input
 
 
 class LateMonths(RowStep):
@@ -19,6 +22,10 @@ class LateMonths(RowStep):
     @staticmethod
     def wanted(options: Options) -> bool:
         return bool(options.months and (options.filter or options.removal("trailing-mean")))
+
+    @staticmethod
+    def opening(opener: Opener, options: Options) -> Input:
+        return opener(replace(options, months=()))
 
     @staticmethod
     def keeps(options: Options, samples: Samples) -> np.ndarray:

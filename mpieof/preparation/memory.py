@@ -18,7 +18,7 @@ from mpieof.matrix.rows import LARGE
 from mpieof.options import Options
 from mpieof.parallel import machine
 from mpieof.parallel.team import Team
-from mpieof.preparation.steps import values_held
+from mpieof.preparation.steps import values_held, wanted
 from mpieof.readers.source import Input
 from mpieof.runtime.sizes import MIB, counted, format_size
 from mpieof.svd.methods import vectors_held
@@ -175,6 +175,8 @@ def room_for(team: Team, data: Input, plans: Sequence[Options]) -> Room:
         raise InputError(f"{data.name} has no rows.")
     nbytes = columns * sum(source.grid.size * source.dtype.itemsize for source in data.sources)
     room = room_for_rows(team, rows, columns, nbytes, data.name, plans, reading_bytes(data))
+    if any(step.copies_rows for step in wanted(options)):
+        room //= 2
     piece = piece_bytes(options.memory or room, streamed=nbytes > room * team.size)
     return Room(room, piece, Path(options.scratch) if options.scratch else None)
 

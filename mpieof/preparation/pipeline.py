@@ -1,8 +1,9 @@
 """open → read → prepare: from what the user gave to the matrix that the solvers work on."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from mpieof.parallel.team import Team
 from mpieof.preparation import memory, steps
 from mpieof.preparation.base_period import base_of
 from mpieof.preparation.scale import variance_of
-from mpieof.preparation.step import Step
+from mpieof.preparation.step import Opener, Step
 from mpieof.readers.inputs import open_input
 from mpieof.readers.source import Input
 from mpieof.runtime.sizes import counted
@@ -40,13 +41,17 @@ class Prepared:
         return [on_grid(loaded.team, field, part, loaded.limit) for field, part in pairs]
 
 
-def open_for(team: Team, data: Any, options: Options) -> Input:
-    """Open `data` as the steps need it. No bulk data is read."""
+def open_for(team: Team, data: Any, options: Options, weighted: bool = True) -> Input:
+    """Open `data` as the steps need it, and with its weights if it is to be `weighted`."""
     options.check()
-    wanted, opening = steps.wanted(options), options
-    for step in wanted:
-        opening = step.opening(opening)
-    opened = open_input(team, data, opening)
+
+    def as_given(options: Options) -> Input:
+        return open_input(team, data, options if weighted else replace(options, weights="none"))
+
+    wanted, opener = steps.wanted(options), cast(Opener, as_given)
+    for step in reversed(wanted):
+        opener = partial(step.opening, opener)
+    opened = opener(options)
     for step in wanted:
         opened = step.reading(opened, options)
     return opened

@@ -1,6 +1,6 @@
 """What a step of preparation is. `steps.py` has the list of them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from mpieof.readers.source import Input
 
 # Statistics of some points by name. The points are the last axis.
 Found = dict[str, np.ndarray]
+Opener = Callable[[Options], Input]  # collective, and reads no bulk data
 
 
 class Statistic(NamedTuple):
@@ -45,6 +46,7 @@ class Step:
     words = ""  # what it has done, for the summary
     lost = ""  # what it takes out that `reconstruct` cannot put back
     climatological = False  # whether `project --climatology` decides where its statistics come from
+    copies_rows = False  # whether it fills a second store while the first is held
 
     def __init__(self, context: Context) -> None:
         self.context, self.options, self.samples = context, context.options, context.samples
@@ -56,9 +58,9 @@ class Step:
         return True
 
     @staticmethod
-    def opening(options: Options) -> Options:
-        """The options with which the input is to be opened."""
-        return options
+    def opening(opener: Opener, options: Options) -> Input:
+        """Open the input, with other options if the step needs more of it than they choose."""
+        return opener(options)
 
     @staticmethod
     def reading(data: Input, options: Options) -> Input:

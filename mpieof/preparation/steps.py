@@ -9,30 +9,37 @@ from mpieof.climate.time.axis import TimeAxis
 from mpieof.loading.loaded import Loaded
 from mpieof.options import Options
 from mpieof.preparation.anomaly import Climatology, Mean
+from mpieof.preparation.average import Average, Rounding
 from mpieof.preparation.balance import Balance
 from mpieof.preparation.base_period import base_of
 from mpieof.preparation.centre import Centre
 from mpieof.preparation.ensemble_mean import EnsembleMean
 from mpieof.preparation.filter import Filter
+from mpieof.preparation.global_mean import GlobalMean
 from mpieof.preparation.harmonics import Harmonics
 from mpieof.preparation.late_months import LateMonths
 from mpieof.preparation.member_climatology import MemberClimatology
 from mpieof.preparation.scale import Scale
 from mpieof.preparation.step import Context, MatrixStep, RowStep, Step
 from mpieof.preparation.sweep import sweep
+from mpieof.preparation.time_means import TimeMeans
 from mpieof.preparation.trailing_mean import TrailingMean
 from mpieof.preparation.trend import Trend
 
 STEPS: list[type[Step]] = [
+    TimeMeans,
     Mean,
     Climatology,
     Harmonics,
+    GlobalMean,
     EnsembleMean,
     MemberClimatology,
     TrailingMean,
     Trend,
     Filter,
     LateMonths,
+    Rounding,
+    Average,
     Centre,
     Scale,
     Balance,

@@ -1,6 +1,5 @@
 """`--remove trailing-mean=120d`: the mean of the time before each step."""
 
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -49,10 +48,6 @@ class TrailingMean(RowStep):
     @staticmethod
     def wanted(options: Options) -> bool:
         return bool(options.removal("trailing-mean"))
-
-    @staticmethod
-    def opening(options: Options) -> Options:
-        return replace(options, months=())
 
     @staticmethod
     def keeps(options: Options, samples: Samples) -> np.ndarray:

@@ -1,7 +1,7 @@
 """What every reader offers, whatever the format."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -52,6 +52,30 @@ class Source(ABC):
     checks: Checks | None = None  # None for values that the program has made itself
     # What a rank needs beside its pieces, however small they are asked to be: a whole chunk.
     reading_bytes = 0
+    # While its own rows are stored as they come: memory for the next so many whole rows, or None
+    # where there is none. A piece that is read into it need not be copied.
+    landing: Callable[[int], np.ndarray | None] | None = None
+    columns_read = 0  # if it reads more columns than it gives
+    # The source whose pieces this one changes as they come. The checks are made on that.
+    wrapped: "Source | None" = None
+    screen: Callable[[Piece], Piece] | None = None  # set by `read_checked`, for `read`
+
+    @property
+    def raw(self) -> "Source":
+        """The source of the values as they are stored."""
+        return self.wrapped.raw if self.wrapped else self
+
+    def read(self, team: Team, limit: int) -> Generator[Piece, None, None]:
+        """The `pieces`, after any screening."""
+        for piece in self.pieces(team, limit):
+            yield self.screen(piece) if self.screen else piece
+
+    def regroup(self, team: Team, limit: int) -> bool:
+        """Put together what no rank could finish alone. If there is any, `pieces` gives it next.
+
+        Collective.
+        """
+        return self.wrapped is not None and self.wrapped.regroup(team, limit)
 
     def owners(self, team: Team) -> np.ndarray:
         """The bounds of each rank's points. Not collective."""
@@ -83,6 +107,8 @@ class Input:
     notes: list[tuple[str, str]] = field(default_factory=list)  # summary lines: ("Region", "…")
     members: Grid = NO_MEMBERS  # the dimensions beside time that give columns
     used: np.ndarray | None = None  # as in Samples, where members lack steps
+    # Where a region is cut out only after reading: its weightings, by the sources' names.
+    region_weightings: dict[str, Weighting] = field(default_factory=dict)
 
     @property
     def samples(self) -> Samples:

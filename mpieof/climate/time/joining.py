@@ -39,6 +39,10 @@ def join(
     chosen, note = np.arange(time.size), ""
     if terms or options.months:
         chosen = chosen_steps(time, terms, options.months)
+    if options.season:
+        months = clock.dates_of(*time.sure_dates("--season"))[1]
+        if not len(chosen := chosen[np.isin(months[chosen], options.season)]):
+            raise InputError(f"--season leaves no step. The data is of {time.describe()}.")
     if not timed and len(filled) > 1:
         note = "the files have no usable time, so they are joined in the order given"
     elif timed:
