@@ -22,7 +22,7 @@ class Centre(RowStep):
         return 1
 
     def fit(self, rows: Rows, found: Found) -> Found:
-        return {"centre": rows.values.sum(axis=1) / rows.counts.clip(1)}
+        return {"centre": rows.sums() / rows.counts.clip(1)}
 
     def removed(self, found: Found) -> Term:
         return Term(np.zeros(self.samples.size, int), found["centre"][None])

@@ -19,6 +19,7 @@ from mpieof.preparation.global_mean import GlobalMean
 from mpieof.preparation.harmonics import Harmonics
 from mpieof.preparation.late_months import LateMonths
 from mpieof.preparation.member_climatology import MemberClimatology
+from mpieof.preparation.member_spread import MemberSpread
 from mpieof.preparation.scale import Scale
 from mpieof.preparation.step import Context, MatrixStep, RowStep, Step
 from mpieof.preparation.sweep import sweep
@@ -43,6 +44,7 @@ STEPS: list[type[Step]] = [
     Centre,
     Scale,
     Balance,
+    MemberSpread,
 ]
 
 
