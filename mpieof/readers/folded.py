@@ -11,17 +11,15 @@ from mpieof.readers.source import Source
 
 
 class FoldedSource(Source):
-    """`stored` with the dimensions `dims` of its grid turned into columns. `grid` has the rest.
+    """`stored` with those dimensions of its grid that `grid` lacks turned into columns.
 
     `columns[i, j]` is the column that entry i of those dimensions has at column j of `stored`, or
     -1 if it has none.
     """
 
-    def __init__(
-        self, stored: Source, grid: Grid, dims: Sequence[str], columns: np.ndarray
-    ) -> None:
+    def __init__(self, stored: Source, grid: Grid, columns: np.ndarray) -> None:
         self._stored, self._columns, self.grid = stored, columns, grid
-        self._folded = [stored.grid.dims.index(dim) for dim in dims]
+        self._folded = [axis for axis, dim in enumerate(stored.grid.dims) if dim not in grid.dims]
         self._kept = [stored.grid.dims.index(dim) for dim in grid.dims]
         self.name, self.attrs, self.dtype = stored.name, stored.attrs, stored.dtype
         self.reading_bytes, self.excluded = stored.reading_bytes, stored.excluded // len(columns)

@@ -96,7 +96,7 @@ class GivenWeights(str):
         lacking = np.abs(own[places] - 1.0 * wanted) > slack if numeric else own[places] != wanted
         if lacking.any():
             raise InputError(
-                f"weights has no entry at {dim} {wanted[lacking][0]}. Give it the grid of {subject}."
+                f"weights has no entry at {dim} {wanted[lacking][0]}. Give it the data's grid."
             )
         return places
 
@@ -107,7 +107,7 @@ def _fits(shape: tuple[int, ...], target: tuple[int, ...]) -> bool:
 
 
 def _broadcast(values: np.ndarray, grid: Grid, subject: str) -> Array:
-    """Values on a grid by NumPy's rule. An axis of length 1 before the grid's may stand for time."""
+    """Values on a grid by NumPy's rule. A first axis of length 1 may stand for time."""
     shaped = values[0] if values.ndim > len(grid.dims) and len(values) == 1 else values
     if not _fits(shaped.shape, grid.shape):
         sizes = ", ".join(f"{d} {n}" for d, n in zip(grid.dims, grid.shape, strict=True))
