@@ -77,6 +77,19 @@ class RowMatrix:
                     total += block.T @ block
         return self.team.sum(total)
 
+    def squares_times(self, vectors: np.ndarray) -> np.ndarray:
+        """This rank's rows of (A∘A)·V: weighted sums of each row's squares, in float64."""
+        sums = np.empty((self.local_rows, len(vectors)))
+        height, threads = max(1, portable.CACHED_VALUES // self.shape[1]), self._threads
+
+        def work(into: np.ndarray, panel: np.ndarray, thread: int) -> None:
+            for part in list(slices(len(panel), height))[thread::threads]:
+                into[part] = np.square(panel[part], dtype=float) @ vectors.T
+
+        for place, panel in self._panels():
+            list(threaded_map(partial(work, sums[place], panel), range(threads), threads))
+        return sums
+
     @contextmanager
     def solving(self, passes: int) -> Iterator[None]:
         """Choose the kernel for about this many passes, and keep BLAS off the kernel's cores."""

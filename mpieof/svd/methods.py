@@ -11,9 +11,12 @@ from mpieof.options import Options
 from mpieof.svd import block, exact, gram, randomized
 from mpieof.svd.accuracy import DOUBLE_REACH, SINGLE_BLUR, SINGLE_REACH, Accuracy, clustered
 from mpieof.svd.finish import Triplets, finish
-from mpieof.svd.operators import Operator, Stack
+from mpieof.svd.operators import Formed, Operator, Stack
 from mpieof.svd.search import SPARE_VECTORS
 from mpieof.svd.space import Basis, Settings
+
+# Beyond this many columns, the copies of AᵀA that `Formed` needs are too large for every rank.
+MOST_FORMED = 6000
 
 
 class Solver(NamedTuple):
@@ -26,11 +29,12 @@ class Solver(NamedTuple):
     accurate: bool = True  # whether it promises `Accuracy`
     quick: bool = True  # whether it may work in float32
     splits: bool = False  # whether it takes an operator whose columns are split among the ranks
+    iterates: bool = False  # whether it reaches the operator by `iterate` alone
     refine: Callable[[Operator, Settings, np.ndarray], Basis] | None = None  # after float32
 
 
 SOLVERS = {
-    "exact": Solver(exact.exact, "ARPACK", exact.vectors_held, 64, quick=False),
+    "exact": Solver(exact.exact, "ARPACK", exact.vectors_held, 64, quick=False, iterates=True),
     "randomized": Solver(
         randomized.randomized,
         "{power_iters} power iterations, {oversample} extra vectors, seed {seed}",
@@ -40,7 +44,13 @@ SOLVERS = {
         splits=True,
     ),
     "block": Solver(
-        block.block, "block Lanczos", block.vectors_held, 30, splits=True, refine=block.refine
+        block.block,
+        "block Lanczos",
+        block.vectors_held,
+        30,
+        splits=True,
+        iterates=True,
+        refine=block.refine,
     ),
     "gram": Solver(gram.gram, "eigenvectors of AᵀA", gram.vectors_held, 2),
 }
@@ -73,21 +83,49 @@ def choose(
         return asked.method
     # In multiplications a row: AᵀA costs n²/2, and its eigenvectors fall to one rank.
     by_gram = columns**2 / 2 + 8 * columns**3 * ranks / max(rows, 1)
-    by_block = columns * (200 + 7 * asked.k) * max(cost, 4 if streamed else 1)
+    if columns > gram.SMALL and worth_forming(asked.k, rows, columns, ranks, cost):
+        return "block"
+    by_block = _iterating(asked.k, columns, max(cost, 4 if streamed else 1))
     return "gram" if by_gram < by_block or columns <= 200 else "block"
+
+
+def worth_forming(k: int, rows: int, columns: int, ranks: int, cost: int) -> bool:
+    """Whether to iterate on AᵀA itself, for an operator that sends many vectors through A.
+
+    The squares must also be small beside a rank's rows.
+    """
+    small = columns <= min(MOST_FORMED, rows / ranks / 4)
+    return cost > 1 and small and columns**2 / 2 < _iterating(k, columns, cost)
+
+
+def _iterating(k: int, columns: int, cost: int) -> int:
+    """The multiplications that an iteration roughly takes for each row."""
+    return columns * (200 + 7 * k) * cost
 
 
 def vectors_held(
     options: Options, rows: int, columns: int, ranks: int, streamed: bool = False
 ) -> Held:
     """The memory of `singular_triplets` on any spectrum, but for what grows with the rows."""
-    method = choose(options, rows, columns, ranks, streamed)
+    cost = cost_of(options)
+    method = choose(options, rows, columns, ranks, streamed, cost)
     settings = settings_of(options)._replace(k=min(options.k, rows, columns))
     solver = SOLVERS[method]
     spare = max(SPARE_VECTORS if solver.accurate else options.oversample, 1)
     others = max(5 * min(columns, settings.k + spare), 2 * columns if method == "gram" else 0)
     rerun = block.vectors_held(columns, settings) if solver.accurate else 0
-    return Held(max(others, solver.vectors_held(columns, settings), rerun), others)
+    root = max(others, solver.vectors_held(columns, settings), rerun)
+    if cost == 1:
+        return Held(root, others)
+    formed = method == "gram" or worth_forming(settings.k, rows, columns, ranks, cost)
+    # AᵀA is held while it is transformed from both sides, and a complex value counts twice.
+    squares, size = columns * formed * (7 if options.hilbert else 2), 1 + options.hilbert
+    return Held(size * root + squares, size * others + squares)
+
+
+def cost_of(options: Options) -> int:
+    """The `cost` of the operator that the options ask for."""
+    return options.lags or 1 + options.hilbert
 
 
 def singular_triplets(matrix: RowMatrix, options: Options) -> Triplets:
@@ -111,7 +149,9 @@ def solve(operator: Operator, settings: Settings) -> Triplets:
     with operator.solving(solver.passes):
         with team.phase("solve"):
             working = operator.quick() if quick else operator
-            basis = solver.basis(working, settings)
+            worth = worth_forming(settings.k, *shape, team.size, operator.cost)
+            formed = solver.iterates and worth and not operator.split
+            basis = solver.basis(Formed(working) if formed else working, settings)
         with team.phase("finish"):
             if not solver.accurate:
                 return finish(operator, basis, settings)

@@ -114,6 +114,28 @@ class Operator(ABC):
         return team.on_root(lead)
 
 
+class Formed(Operator):
+    """Another operator whose MᴴM has been formed, so that an iteration needs no further pass."""
+
+    def __init__(self, operator: Operator) -> None:
+        super().__init__(operator.matrices, operator.shape, operator.squared_norm, operator.dtype)
+        with self.team.blas_threads(self.team.threads):
+            square = operator.gram()
+        self._operator, self._square = operator, square if self.team.is_root else square[:0].copy()
+
+    def times(self, vectors: np.ndarray) -> np.ndarray:
+        """This rank's rows of M·V."""
+        return self._operator.times(vectors)
+
+    def adjoint_times(self, left: np.ndarray) -> np.ndarray:
+        """Mᴴ·Q, from this rank's rows of Q."""
+        return self._operator.adjoint_times(left)
+
+    def iterate(self, solve: Callable[[Product], T]) -> T:
+        """Run `solve` on rank 0, which alone keeps the square; all ranks get its value."""
+        return self.team.on_root(lambda: solve(lambda vectors: vectors @ self._square.T))
+
+
 class Stack(Operator):
     """A·Tₚ for p = 0 … `parts` − 1, stacked by rows. Each product is one pass over A.
 
