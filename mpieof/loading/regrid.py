@@ -40,16 +40,15 @@ class Rearranged(_OnGrid):
         self, given: Source, grid: Grid, owners: np.ndarray, steps: int, *layers: list[Lookup]
     ) -> None:
         super().__init__(given, grid, owners)
-        self._steps, self._layers, self.checks = steps, layers, given.checks
+        self._steps, self._layers, self.wrapped = steps, layers, given
 
     def pieces(self, team: Team, limit: int) -> Iterator[Piece]:
-        self._given.range_check = self.range_check
         if not self._layers:
-            yield from self._given.pieces(team, limit)
+            yield from self._given.read(team, limit)
             return
         given = self._given.grid
         layers = [[_Takers(each, self.grid, given) for each in layer] for layer in self._layers]
-        for piece in self._given.pieces(team, limit):
+        for piece in self._given.read(team, limit):
             rows = as_array(piece.rows)
             for number, layer in enumerate(layers):
                 picks, points = np.arange(len(rows)), np.zeros(len(rows), np.int64)

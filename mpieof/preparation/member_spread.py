@@ -61,7 +61,7 @@ def _squares(loaded: Loaded, *groupings: np.ndarray) -> np.ndarray:
                 for part in slices(len(panel), 4 * CACHED_VALUES // panel.shape[1]):
                     values = panel[part].astype(np.float64)
                     values[np.isnan(values)] = 0
-                    rows = Rows.of(values, False, 0)
+                    rows = Rows(values, None, gappy=False, precision=0)
                     sums[0] += np.vdot(values, values)
                     sums[1:] += [sizes @ (means.of(rows) ** 2).sum(1) for means, sizes in fits]
     return loaded.team.sum(sums)

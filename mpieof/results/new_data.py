@@ -68,11 +68,13 @@ def open_like(
 
 def _open_variables(team: Team, data: Any, options: Options, names: list[str]) -> Input:
     try:
-        return open_for(team, data, replace(options, var=options.var or tuple(names)))
+        return open_for(
+            team, data, replace(options, var=options.var or tuple(names)), weighted=False
+        )
     except InputError:
         if options.var or len(names) > 1:
             raise
-        return open_for(team, data, options)  # its only variable, whatever that is called
+        return open_for(team, data, options, weighted=False)  # its only variable, by any name
 
 
 def _spare_dims(result: Decomposition, new: Input) -> list[str]:
