@@ -147,11 +147,6 @@ def _canonical(pair: Pair, options: Options, count: int) -> _Found:
     """The combinations of each field's leading EOFs whose PCs correlate best."""
     (operator, order), settings = _crossed(pair), settings_of(options)._replace(k=count)
     team, base = operator.team, pair[0].base
-    if 2 * count >= len(base):
-        raise InputError(
-            f"--cca {count}: so many PCs of {len(base)} samples correlate perfectly whatever the "
-            f"data. Give at most {(len(base) - 1) // 2}, and better far fewer."
-        )
     a, b = (solve(Columns(each.matrix, base), settings) for each in pair)
     u, _, vt = team.on_root(lambda: np.linalg.svd(a.right @ b.right.T, full_matrices=False))
     vectors = []

@@ -9,11 +9,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from mpieof.climate.grid import Array
+from mpieof.climate.grid import Array, Grid
 from mpieof.climate.samples import SAMPLE
 from mpieof.climate.time.axis import TimeAxis
 from mpieof.errors import InputError
 from mpieof.kinds.kind import Kind
+from mpieof.kinds.products import inner_products
 from mpieof.loading.field import Field, Map
 from mpieof.loading.loaded import Loaded
 from mpieof.options.pair import OWN
@@ -22,7 +23,6 @@ from mpieof.preparation.rows import Term
 from mpieof.results import summary
 from mpieof.results.chart import Chart, Curves, Picture, Row, title_of
 from mpieof.results.decomposition import MODE, Decomposition
-from mpieof.results.project import coefficients
 from mpieof.results.reconstruct import Approximation
 
 SIDES = "left", "right"
@@ -46,10 +46,7 @@ class Side(Kind):
         return Chart(title, result.samples, rows, None)
 
     def project(self, result: Decomposition, new: Loaded) -> np.ndarray:
-        # Canonical patterns overlap, so the projections on them are not the best fit's factors.
-        maps = [field["patterns"] for field in result.fields]
-        overlaps = result.team.sum(sum(each @ each.T for each in map(np.nan_to_num, maps)))
-        return coefficients(result, new, maps) @ overlaps
+        return inner_products(result, new, [field["patterns"] for field in result.fields]).T
 
     def reconstruct(self, result: Decomposition, modes: np.ndarray) -> Approximation:
         pcs = result["pcs"][:, modes]
@@ -104,9 +101,6 @@ def side_of(result: Decomposition, side: str) -> Decomposition:
     if side not in SIDES:
         raise InputError(f"--side {side}: expected left or right.")
 
-    def plain(name: str) -> str:
-        return name.removesuffix(_RIGHT)
-
     samples, settings = result.samples, dict(result.settings)
     arrays = {
         name: array
@@ -114,15 +108,28 @@ def side_of(result: Decomposition, side: str) -> Decomposition:
         if not {SAMPLE, MODE} & {*array.dims} and name.endswith(_RIGHT) == (side == "right")
     }
     if side == "right":
-        arrays, dim = _renamed(arrays, plain), result.time.dim
+        arrays, dim = _renamed(arrays, _plain), result.time.dim
         coords = {name: arrays.pop(name) for name in list(arrays) if dim in arrays[name].dims}
         samples = replace(samples, time=TimeAxis(dim, result.time.size, coords))
         settings |= {name: settings[f"with_{name}"] for name in OWN}
     arrays["pcs"] = result.arrays[f"pcs_{side}"]
     arrays["pc_correlation"] = result.arrays["pc_correlation"]
-    fields = [_relabelled(field, "", plain) for field in result.fields if field.label == side]
+    fields = [_alone(field) for field in result.fields if field.label == side]
     changes = {"samples": samples, "settings": settings, "notes": [*result.notes, ("Side", side)]}
     return replace(result, kind=Side.name, fields=fields, arrays=arrays, **changes)
+
+
+def _plain(name: str) -> str:
+    return name.removesuffix(_RIGHT)
+
+
+def _alone(field: Field) -> Field:
+    """A field without the endings that set it, and in a file its grid, apart from the other."""
+    grid = field.grid
+    links = {key: " ".join(map(_plain, names.split())) for key, names in grid.links.items()}
+    grid = Grid(tuple(map(_plain, grid.dims)), grid.shape, _renamed(grid.coords, _plain), links)
+    earlier = field.earlier and _alone(field.earlier)
+    return replace(_relabelled(field, "", _plain), grid=grid, earlier=earlier)
 
 
 def _relabelled(field: Field, label: str, rename: Callable[[str], str]) -> Field:

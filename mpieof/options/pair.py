@@ -1,7 +1,8 @@
 """The options of `mca`, where they differ from those of `pca`."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import fields
 from typing import Any, NamedTuple
 
@@ -17,6 +18,16 @@ ADDED = (*(f"with_{name}" for name in OWN), *_COUNTS)
 SHARED = [option.name for option in fields(Options) if option.name not in REFUSED]
 
 Check = Callable[[dict[str, Any]], Options]
+
+
+@contextmanager
+def about_the_right() -> Iterator[None]:
+    """Have the errors of a block name the right field's options, and not the left's."""
+    try:
+        yield
+    except InputError as error:
+        own = rf"--({'|'.join(OWN)})\b(?! time)"
+        raise InputError(re.sub(own, r"--with-\1", str(error))) from None
 
 
 class PairOptions(NamedTuple):
@@ -41,10 +52,8 @@ class PairOptions(NamedTuple):
         own = {name: given.get(f"with_{name}") for name in OWN}
         if own["weights"] is None and left.weights in WEIGHTINGS:  # a file suits one grid only
             own["weights"] = left.weights
-        try:
+        with about_the_right():
             right = checks[1](shared | own)
-        except InputError as error:
-            raise InputError(re.sub("^--", "--with-", str(error))) from None
         counts = {}
         for name in _COUNTS.keys() & given.keys():
             try:

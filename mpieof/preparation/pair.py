@@ -13,7 +13,7 @@ from mpieof.loading.gap_rule import apply_gap_rule, drop_samples
 from mpieof.loading.loaded import Loaded
 from mpieof.loading.reading import Room, read_input
 from mpieof.options import Options
-from mpieof.options.pair import PairOptions
+from mpieof.options.pair import PairOptions, about_the_right
 from mpieof.parallel.team import Team
 from mpieof.preparation import memory, pipeline, steps
 from mpieof.preparation.base_period import base_of
@@ -31,18 +31,19 @@ def prepare_pair(
     team: Team, data: tuple[Any, Any], chosen: PairOptions
 ) -> tuple[Prepared, Prepared]:
     """Two matrices whose columns pair. The first's terms that choose times serve both."""
-    options, lag = (chosen.left, chosen.right), chosen.lag
+    options = chosen.left, chosen.right
     with team.phase("open"):
         first = pipeline.open_for(team, data[0], options[0])
         times = [term for term in options[0].select if is_time_term(term, first.time)]
         select = (*options[1].select, *(f"time={term.partition('=')[2]}" for term in times))
-        second = pipeline.open_for(team, data[1], replace(options[1], select=select))
+        with about_the_right():
+            second = pipeline.open_for(team, data[1], replace(options[1], select=select))
         inputs = first, second
-        shared = _shared([each.samples for each in inputs], options, lag)
+        shared = _shared([each.samples for each in inputs], chosen)
         needs_all = _early(options[0], first.samples) or _early(options[1], second.samples)
     with team.phase("read"):
         loads = []
-        rooms = _rooms(team, inputs, options[0])
+        rooms = _rooms(team, inputs, replace(chosen.left, k=max(chosen.left.k, chosen.cca or 0)))
         for opened, room, own, columns in zip(inputs, rooms, options, shared, strict=True):
             loads.append(loaded := read_input(team, opened, room))
             if not needs_all:
@@ -53,12 +54,13 @@ def prepare_pair(
 
     # Steps without data have gone since the dates were paired.
     if needs_all:
-        shared = _shared([each.samples for each in loads], options, lag)
+        shared = _shared([each.samples for each in loads], chosen)
     else:
         both = np.isin(shared[0], loads[0].columns) & np.isin(shared[1], loads[1].columns)
         shared = [np.searchsorted(loads[i].columns, shared[i][both]) for i in (0, 1)]
-        _check_enough(len(shared[0]))
+    _check_enough(len(shared[0]), chosen.cca)
     base = base_of(options[0], _left_over(loads[0].samples, options[0]).take(shared[0]))
+    _check_enough(len(shared[0][base]), chosen.cca)
     left, right = (_prepare(*each, base) for each in zip(loads, options, shared, strict=True))
     right.base = left.base  # with a lag, its own would be other columns
     return left, right
@@ -75,25 +77,30 @@ def _left_over(samples: Samples, options: Options) -> Samples:
     return steps.steps_for(options, samples)[-1].samples
 
 
-def _shared(samples: list[Samples], options: tuple[Options, Options], lag: int) -> list[np.ndarray]:
+def _shared(samples: list[Samples], chosen: PairOptions) -> list[np.ndarray]:
     """The columns that pair, of those that the steps leave."""
-    first, second = map(_left_over, samples, options)
+    first, second = map(_left_over, samples, (chosen.left, chosen.right))
     if first.members.size != second.members.size:
         raise InputError(
             f"`mca` pairs member with member, but one input has {first.members.size} and the other "
             f"{second.members.size}. Choose the same ones with --select and --with-select."
         )
-    columns = paired_columns(first, second, lag, "`mca`")
-    _check_enough(len(columns[0]))
+    columns = paired_columns(first, second, chosen.lag, "`mca`")
+    _check_enough(len(columns[0]), chosen.cca)
     if any((np.diff(each) < 0).any() for each in columns):
         raise InputError("`mca` needs the steps of both inputs in the order of their dates.")
     return list(columns)
 
 
-def _check_enough(shared: int) -> None:
+def _check_enough(shared: int, cca: int | None) -> None:
     if shared < 3:
         raise InputError(
             f"the inputs share {counted(shared, 'step')} with data, and `mca` needs at least 3."
+        )
+    if cca and 2 * cca >= shared:
+        raise InputError(
+            f"--cca {cca}: so many PCs of {shared} samples correlate perfectly whatever the data. "
+            f"Give at most {(shared - 1) // 2}, and better far fewer."
         )
 
 
