@@ -2,7 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from difflib import get_close_matches
+
+# Whether errors keep the command line's flags where they leave the Python interface.
+flags_kept = ContextVar("flags_kept", default=False)
 
 
 class InputError(ValueError):

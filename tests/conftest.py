@@ -18,7 +18,11 @@ from _pytest.runner import runtestprotocol
 from launching import DEADLINE_SECONDS
 from mpi4py import MPI
 
+from mpieof.errors import flags_kept
 from mpieof.parallel.team import Team
+
+# Messages are tested as they are written. One test covers their rewording for Python's callers.
+flags_kept.set(True)
 
 WORLD = MPI.COMM_WORLD
 REFEREE = WORLD.Dup()  # apart from whatever a failed test has left unfinished

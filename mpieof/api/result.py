@@ -1,38 +1,29 @@
 """A result as Python's users meet it."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from copy import deepcopy
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from mpieof.api.arguments import PathLike, files_behind, same_options
-from mpieof.climate.grid import Array
-from mpieof.climate.samples import SAMPLE
+from mpieof.api import new_data
+from mpieof.api.arguments import PathLike
+from mpieof.api.products import as_dataset, drafts, sources, with_history, write
+from mpieof.api.wording import naming_keywords
 from mpieof.errors import InputError, suggestion
 from mpieof.kinds.rotation import rotate
 from mpieof.kinds.table import kind_of, summarize, write_result
-from mpieof.options import Options, flag_of, options_with, parse_modes
-from mpieof.parallel.runlog import history_line
-from mpieof.results import documents, project, reconstruct
-from mpieof.results.decomposition import MODE, Decomposition
-from mpieof.writers.document import Document
-from mpieof.writers.output import outputs
+from mpieof.options import Options, parse_modes
+from mpieof.parallel.team import Team
+from mpieof.results import documents, reconstruct, summary
+from mpieof.results.decomposition import Decomposition
+from mpieof.results.series import standardized, write_csv
 
 Modes = Iterable[int] | int | str | None
 
 MOST_MODES_DRAWN = 20
 # These are None, and not an error, in a result that lacks them.
 _OPTIONAL = "explained_variance_error", "effective_samples", "residual"
-
-
-def _as_xarray(document: Document) -> Any:
-    """A Dataset that shares no memory with the result that it is made from."""
-    small = {name: each for name, each in document.variables.items() if isinstance(each, Array)}
-    return replace(document, variables=document.variables | deepcopy(small)).to_xarray()
 
 
 def _read_only(values: np.ndarray) -> np.ndarray:
@@ -51,7 +42,8 @@ class Result(Decomposition):
     (sample, mode), scaled so that a PC's variance is its explained variance.
 
     These are at this rank's points, NaN at those not used: `eofs`, (mode, points), of unit norm in
-    weighted space; `regression`, (mode, points), in the data's units; `mean` and `weights`.
+    weighted space; `regression`, (mode, points), in the data's units; `correlation`; `mean`
+    and `weights`.
     """
 
     def __getattr__(self, name: str) -> Any:
@@ -80,16 +72,32 @@ class Result(Decomposition):
     def __repr__(self) -> str:
         return summarize(self)
 
+    def _repr_html_(self) -> str:
+        return summary.as_html(self.notes, kind_of(self).table(self))
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A result of one process is whole, so whoever unpickles it needs no communicator.
+        return vars(self) | ({"team": Team()} if self.team.size == 1 else {})
+
+    @naming_keywords
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the result file, whole or not at all."""
-        with self._draft(path, overwrite, is_result=True) as draft:
+        with drafts(self.team, [path], overwrite, self.inputs) as (draft,):
             write_result(self, draft)
+
+    @naming_keywords
+    def to_csv(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write the standardized PCs as a table, with a row for each sample."""
+        pcs = standardized(self, "a CSV file")
+        with drafts(self.team, [path], overwrite, sources(self)) as (draft,):
+            self.team.on_root(lambda: write_csv(draft, self.samples, pcs))
 
     def to_xarray(self) -> Any:
         """The result file's content as an xarray.Dataset, whole on every rank."""
         with self.team.guarded():
-            return _as_xarray(documents.result_document(self, kind_of(self).title))
+            return as_dataset(documents.result_document(self, kind_of(self).title))
 
+    @naming_keywords
     def project(
         self,
         data: Any,
@@ -98,45 +106,43 @@ class Result(Decomposition):
         regrid: bool = False,
         as_xarray: bool = False,
         output: PathLike | None = None,
+        csv: PathLike | None = None,
         overwrite: bool = False,
         **options: Any,
     ) -> Any:
         """The (step, mode) PCs of new data, scaled as `pcs` are.
 
         `data` is as for `pca`, on the same grid in any order, or with `regrid` on any grid of
-        latitudes and longitudes. It is prepared with this result's region, months, scales and
-        weights; gaps count as zero anomaly, and steps without data are left out. `climatology`
-        says which means and trends to subtract: "stored", the data's "own", or "none". Without
-        it the stored ones are taken, and data that they do not suit is refused.
+        latitudes and longitudes. It is prepared as this result's data was, and steps without data
+        are left out. `climatology` says which means and trends to subtract: "stored", the data's
+        "own", or "none". Without it the stored ones are taken, if they suit the data.
 
         `options` are those that choose variables and times. The PCs come as an array, or
-        `as_xarray` as a DataArray, and are also written to `output` if that is given.
+        `as_xarray` as a DataArray. They are also written to `output`, and standardized to `csv`.
         """
-        team, kind = self.team, kind_of(self)
-        kind.require("project")
-        choices = same_options(team, data, options)
-        with team.agreed():
-            if others := set(options) - {*options_with("chooses"), *options_with("resource")}:
-                raise InputError(f"{flag_of(min(others))} is fixed by the result. Leave it out.")
-            if climatology not in (None, *project.CLIMATOLOGIES):
-                advice = suggestion(str(climatology), project.CLIMATOLOGIES)
-                raise InputError(f"--climatology {climatology}: not known. {advice}")
-        team.require_same(climatology=climatology, as_xarray=bool(as_xarray), regrid=bool(regrid))
-        with self._draft(output, overwrite, files_behind(team, data, choices)) as draft:
-            new = project.prepare_like(self, data, choices, climatology, bool(regrid))
-            with team.phase("project"), team.blas_threads(team.threads):
-                pcs = kind.project(self, new)
-            if climatology is None:
-                project.check_means(new.input.name, pcs, self["pcs"])
-            document = documents.new_document(
-                self._with_history(), "Projected principal components"
-            )
-            documents.add_modes(document, pcs.shape[1])
-            array = Array((SAMPLE, MODE), pcs, {"long_name": "principal component"})
-            documents.add_arrays(document, new.samples, {"pcs": array})
-            self._write(document, draft)
-            return _as_xarray(document)["pcs"] if as_xarray else pcs
+        self.team.require_same(as_xarray=bool(as_xarray))
+        how = climatology, bool(regrid), output, csv, overwrite
+        found = new_data.projection(self, data, options, *how)
+        return as_dataset(found.document())["pcs"] if as_xarray else found.pcs
 
+    @naming_keywords
+    def regress(
+        self,
+        data: Any,
+        *,
+        lag: int = 0,
+        output: PathLike | None = None,
+        overwrite: bool = False,
+        **options: Any,
+    ) -> "Result":
+        """Another field against the standardized PCs: its `regression`, `correlation`, `p_value`.
+
+        `data` is as for `pca`, on any grid, and is taken `lag` steps after the PCs. It gets this
+        result's time means, anomaly and detrending, unless `options` say otherwise.
+        """
+        return Result(**vars(new_data.regression_on(self, data, options, lag, output, overwrite)))
+
+    @naming_keywords
     def reconstruct(
         self,
         modes: Modes = None,
@@ -156,16 +162,20 @@ class Result(Decomposition):
             chosen = parse_modes(modes, self.modes)
         team.require_same(modes=chosen, as_xarray=bool(as_xarray))
         approximation = kind_of(self).reconstruct(self, np.array(chosen) - 1)
-        with self._draft(output, overwrite) as draft, team.blas_threads(team.threads):
+        with (
+            drafts(team, [output], overwrite, sources(self)) as (draft,),
+            team.blas_threads(team.threads),
+        ):
             if not (output or as_xarray):
                 return reconstruct.reconstructed_rows(self, approximation)
-            document = reconstruct.reconstruction(self._with_history(), chosen, approximation)
-            self._write(document, draft)
+            document = reconstruct.reconstruction(with_history(self), chosen, approximation)
+            write(document, draft)
             if not as_xarray:
                 return None
-            whole = _as_xarray(document)
+            whole = as_dataset(document)
             return whole if len(self.fields) > 1 else whole[list(document.variables)[-1]]
 
+    @naming_keywords
     def rotate(self, k: int | None = None) -> "Result":
         """The first k modes (default: all) after varimax rotation, ordered by their variance.
 
@@ -173,8 +183,9 @@ class Result(Decomposition):
         """
         k = self._leading(k, "rotate")
         with self.team.guarded():
-            return Result(**vars(rotate(self._with_history(), k)))
+            return Result(**vars(rotate(with_history(self), k)))
 
+    @naming_keywords
     def plot(
         self, path: PathLike | None = None, modes: Modes = None, *, overwrite: bool = False
     ) -> Any:
@@ -194,7 +205,7 @@ class Result(Decomposition):
             raise InputError(
                 f"a figure holds at most {MOST_MODES_DRAWN} modes. Choose fewer with --modes."
             )
-        with self._draft(path, overwrite) as draft, team.phase("draw"):
+        with drafts(team, [path], overwrite, sources(self)) as (draft,), team.phase("draw"):
             with team.agreed():
                 chart = kind_of(self).plot(self, [mode - 1 for mode in chosen])
             figure: Any = draw(team, chart)
@@ -215,32 +226,3 @@ class Result(Decomposition):
         if k > self.modes:
             raise InputError(f"-k {k}: the result has only {self.modes} modes.")
         return k
-
-    def _with_history(self) -> "Result":
-        return replace(self, history=[*self.history, history_line()])
-
-    @contextmanager
-    def _draft(
-        self,
-        path: PathLike | None,
-        overwrite: bool,
-        inputs: Iterable[Path] = (),
-        is_result: bool = False,
-    ) -> Iterator[Any]:
-        """Guard a block, and yield where it is to write `path`, if there is one.
-
-        No output replaces an input, and only a result replaces the file that it was loaded from.
-        """
-        inputs = [*inputs, *self.inputs, *([self.file] if self.file and not is_result else [])]
-        with self.team.guarded():
-            self.team.require_same(output=str(path))
-            if path is None:
-                yield None
-            else:
-                with outputs(self.team, [Path(path)], overwrite, inputs) as (draft,):
-                    yield draft
-
-    def _write(self, document: Document, draft: Path | None) -> None:
-        if draft:
-            with self.team.phase("write"):
-                document.write(draft)

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from mpieof.errors import InputError
 from mpieof.options import Options, flag_of, whole_number
+from mpieof.options.recipes import RECIPES
+from mpieof.options.table import GROUPS
 
 if TYPE_CHECKING:
     from mpieof.parallel.team import Team
@@ -70,19 +72,36 @@ def add_event_log(parser: Parser) -> None:
     )
 
 
-def add_options(parser: Parser, names: Iterable[str] | None = None) -> None:
-    """Add the options of `pca`, or those of them that are named."""
+def add_csv(parser: Parser) -> None:
+    """Add `--csv`."""
+    parser.add_argument(
+        "--csv", type=Path, metavar="FILE", help="also write the standardized PCs as a table"
+    )
+
+
+def add_options(
+    parser: Parser, names: Iterable[str] | None = None, unstated: Iterable[str] = ()
+) -> None:
+    """Add the options of `pca`, or some `names`, by group. Some defaults may be `unstated`."""
+    groups = {title: parser.add_argument_group(title) for title in GROUPS}
     for option in fields(Options):
         if names is not None and option.name not in names:
             continue
         flag, about = flag_of(option.name), option.metadata
+        add = groups[about["group"]].add_argument
         if option.default is False:
-            parser.add_argument(flag, action="store_true", default=None, help=about["help"])
+            # A switch that a recipe or a result can turn on has a --no- form too.
+            both = any(option.name in recipe for recipe in RECIPES.values())
+            action = argparse.BooleanOptionalAction if both else "store_true"
+            add(flag, action=action, default=None, help=about["help"])
             continue
-        default = "" if option.default in (None, ()) else f" (default: {option.default})"
-        action = "append" if about.get("repeated") else "store"
-        parser.add_argument(
-            flag, action=action, metavar=about["metavar"], help=about["help"] + default
+        shown = option.default not in (None, ()) and option.name not in unstated
+        help = about["help"] + f" (default: {option.default})" * shown
+        add(
+            flag,
+            action="append" if about.get("repeated") else "store",
+            metavar=about["metavar"],
+            help=help,
         )
 
 

@@ -11,7 +11,7 @@ from typing import NoReturn
 from mpieof.cli import demo, experiments, modes, pca, transpose
 from mpieof.cli.arguments import Parser
 from mpieof.cli.console import open_console
-from mpieof.errors import InputError
+from mpieof.errors import InputError, flags_kept
 from mpieof.parallel import launcher
 from mpieof.version import VERSION
 
@@ -33,7 +33,7 @@ def build_parser() -> Parser:
 
 
 def main() -> NoReturn:
-    """Command the command line."""
+    """Run the command line."""
     words = sys.argv[1:] or ["run" if experiments.DEFAULT_FILE.exists() else "--help"]
     # Otherwise every rank starts a thread for every core. Code that gains by threads asks for them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -41,6 +41,7 @@ def main() -> NoReturn:
     os.environ.setdefault("MPI4PY_RC_THREAD_LEVEL", "funneled")
     gc.set_threshold(100_000)  # the default spends a tenth of a short run on searching for cycles
     open_console()
+    flags_kept.set(True)
     team = None
     try:
         arguments = build_parser().parse_args(words)

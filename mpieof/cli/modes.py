@@ -1,4 +1,4 @@
-"""The commands that use a result: `project`, `reconstruct`, `rotate` and `plot`."""
+"""The commands that use a result: `project`, `regress`, `reconstruct`, `rotate` and `plot`."""
 
 from argparse import Namespace
 from pathlib import Path
@@ -8,11 +8,12 @@ from mpieof.cli.arguments import (
     Command,
     Parser,
     add_command,
+    add_csv,
     add_options,
     add_output,
     given_options,
 )
-from mpieof.options import options_with
+from mpieof.options import REGRESS_INHERITS, REGRESS_OPTIONS, options_with
 from mpieof.runtime.sizes import counted
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 
 def add_commands(commands: Any) -> None:
-    """Declare the four commands."""
+    """Declare these commands."""
 
     def add(run: Command, name: str, output: str, purpose: str, example: str) -> Parser:
         parser = add_command(commands, run, name, purpose, example)
@@ -34,6 +35,7 @@ def add_commands(commands: Any) -> None:
         _project, "project", "PCS.nc", "compute the PCs of new data on stored modes", example
     )
     parser.add_argument("inputs", nargs="+", metavar="INPUT", help="data on the result's grid")
+    add_csv(parser)
     add_options(parser, options_with("chooses") + options_with("resource"))
     parser.add_argument(
         "--climatology",
@@ -44,6 +46,20 @@ def add_commands(commands: Any) -> None:
     parser.add_argument(
         "--regrid", action="store_true", help="interpolate from another latitude-longitude grid"
     )
+
+    example = "mpieof regress nao.nc pr_*.nc -o rain.nc"
+    purpose = "map another field's regression on, and correlation with, the PCs"
+    parser = add(_regress, "regress", "MAPS.nc", purpose, example)
+    parser.add_argument(
+        "inputs",
+        nargs="+",
+        metavar="INPUT",
+        help="data on any grid; by default it gets the result's time means, anomaly and detrending",
+    )
+    parser.add_argument(
+        "--lag", default=0, metavar="N", help="take the field N steps after the PCs"
+    )
+    add_options(parser, REGRESS_OPTIONS, unstated=REGRESS_INHERITS)
 
     example = "mpieof reconstruct eofs.nc --modes 1-3,5 -o filtered.nc"
     parser = add(
@@ -61,23 +77,35 @@ def add_commands(commands: Any) -> None:
 
 
 def _project(arguments: Namespace, team: "Team") -> None:
+    from mpieof.api.new_data import projection
+
+    how = arguments.climatology, arguments.regrid, arguments.output, arguments.csv
     result = _load(arguments, team)
-    where = {"output": arguments.output, "overwrite": arguments.overwrite}
-    how = {"climatology": arguments.climatology, "regrid": arguments.regrid}
-    steps, modes = result.project(
-        arguments.inputs,
-        **where,
-        **how,
-        **{"scratch": arguments.output.parent} | given_options(arguments),
-    ).shape
-    _say(team, f"Wrote {arguments.output}: {counted(steps, 'step')} on {counted(modes, 'mode')}.")
+    found = projection(result, arguments.inputs, _options(arguments), *how, arguments.overwrite)
+    steps, modes = found.pcs.shape
+    size = f"{counted(steps, 'step')} on {counted(modes, 'mode')}"
+    _say(team, f"{found}\n\nWrote {arguments.output}: {size}.")
+
+
+def _regress(arguments: Namespace, team: "Team") -> None:
+    from mpieof.api import Result
+    from mpieof.results.files import opened_result
+
+    how = {"lag": arguments.lag, "output": arguments.output, "overwrite": arguments.overwrite}
+    with opened_result(team, arguments.result) as stored:  # its maps are not read
+        maps = Result(**vars(stored)).regress(arguments.inputs, **how, **_options(arguments))
+    _say(team, f"{maps}\n")
 
 
 def _reconstruct(arguments: Namespace, team: "Team") -> None:
+    from mpieof.results.reconstruct import left_out
+
     result = _load(arguments, team)
     result.reconstruct(arguments.modes, output=arguments.output, overwrite=arguments.overwrite)
     modes = f"modes {arguments.modes}" if arguments.modes else "all modes"
-    _say(team, f"Wrote {arguments.output}: {counted(result.time.size, 'step')} from {modes}.")
+    outcome = f"Wrote {arguments.output}: {counted(result.time.size, 'step')} from {modes}."
+    lacking = "; ".join(left_out(result))
+    _say(team, outcome + f"\nNot put back: {lacking}." * bool(lacking))
 
 
 def _rotate(arguments: Namespace, team: "Team") -> None:
@@ -95,6 +123,10 @@ def _plot(arguments: Namespace, team: "Team") -> None:
             arguments.output, arguments.modes, overwrite=arguments.overwrite
         )
     _say(team, f"Wrote {arguments.output}.")
+
+
+def _options(arguments: Namespace) -> dict[str, Any]:
+    return {"scratch": arguments.output.parent} | given_options(arguments)
 
 
 def _load(arguments: Namespace, team: "Team") -> "Result":

@@ -4,7 +4,14 @@ from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mpieof.cli.arguments import add_command, add_event_log, add_options, add_output, given_options
+from mpieof.cli.arguments import (
+    add_command,
+    add_csv,
+    add_event_log,
+    add_options,
+    add_output,
+    given_options,
+)
 from mpieof.options import Options
 
 if TYPE_CHECKING:
@@ -18,31 +25,35 @@ def add_commands(commands: Any) -> None:
         _pca,
         "pca",
         "compute the leading EOFs of NetCDF, HDF5, Parquet or Avro files",
-        "mpirun -n 4 mpieof pca tas_*.nc --anomaly monthly --detrend --months 12,1,2 \\\n"
-        "      --select lat=20:80 --select lon=-90:40 -k 5 -o nao.nc",
+        "mpieof pca sst.nc --anomaly monthly --detrend --select lat=-30:30 -k 5 -o eofs.nc\n"
+        "  mpirun -n 4 mpieof pca psl_*.nc --recipe nao -o nao.nc --csv nao.csv",
     )
     parser.add_argument("inputs", nargs="+", metavar="INPUT", help="files or Spark directories")
     add_output(parser, "RESULT.nc")
-    add_options(parser)
+    add_csv(parser)
     add_event_log(parser)
+    add_options(parser)
 
 
 def _pca(arguments: Namespace, team: "Team") -> None:
     from mpieof import api
+    from mpieof.api.products import drafts
     from mpieof.kinds.table import summarize, write_result
     from mpieof.parallel.runlog import logged
     from mpieof.readers.inputs import files_read, input_paths
-    from mpieof.writers.output import outputs
+    from mpieof.results.series import standardized, write_csv
 
     output: Path = arguments.output
     given: dict[str, Any] = {"scratch": output.parent} | given_options(arguments)
     options, inputs = Options.of(given), input_paths(team, arguments.inputs) or []
-    settings = {"inputs": inputs, **options.settings}
+    settings, paths = {"inputs": inputs, **options.settings}, [output, arguments.csv]
     with (
         logged(team, arguments.event_log, "pca", settings),
-        outputs(team, [output], arguments.overwrite, files_read(inputs, options)) as (draft,),
+        drafts(team, paths, arguments.overwrite, files_read(inputs, options)) as (draft, table),
     ):
-        result = api.pca(inputs, comm=team, **given)
+        result = api.pca(arguments.inputs, comm=team, **given)
         write_result(result, draft)
+        if table:
+            team.on_root(lambda: write_csv(table, result.samples, standardized(result, "--csv")))
     if team.is_root:
         print(summarize(result, timed=True))

@@ -19,58 +19,62 @@ def paired_columns(
     pair in order. If only one input has members, the other's columns repeat for each of them.
     """
     if first.time.calendar and second.time.calendar:
-        keys = _date_keys(first.time, second.time, lag, purpose)
+        mine, theirs = _date_keys(first, second, lag, purpose)
     else:
-        keys = _order_keys(first.time, second.time, lag, purpose)
-    _, steps, other_steps = np.intersect1d(*keys, return_indices=True)
-    if min(first.members.size, second.members.size) > 1 and (
-        difference := first.members.difference(second.members)
-    ):
-        raise InputError(
-            f"{purpose} pairs member with member, but they differ: {difference}. "
-            "Choose the same ones with --select."
-        )
-    mine, theirs = np.broadcast_arrays(_table(first)[:, steps], _table(second)[:, other_steps])
-    if not (both := (mine >= 0) & (theirs >= 0)).any():
+        mine, theirs = _order_keys(first.time, second.time, lag, purpose)
+        mine, theirs = mine[first.step], theirs[second.step]
+    if min(first.members.size, second.members.size) > 1:
+        if difference := first.members.difference(second.members):
+            raise InputError(
+                f"{purpose} pairs member with member, but they differ: {difference}. "
+                "Choose the same ones with --select."
+            )
+        keys, ranks = np.unique(np.r_[mine, theirs], return_inverse=True)
+        mine, theirs = np.split(np.r_[first.member, second.member] * len(keys) + ranks, [len(mine)])
+    if second.members.size > first.members.size:
+        other_columns, columns = _found_among(theirs, mine)
+    else:
+        columns, other_columns = _found_among(mine, theirs)
+    if not len(columns):
         raise InputError(
             f"{purpose} needs dates that both inputs have{f' at --lag {lag}' * bool(lag)}, but one "
             f"has {first.time.describe()}, and the other {second.time.describe()}."
         )
-    return mine[both], theirs[both]
+    return columns, other_columns
 
 
-def _table(samples: Samples) -> np.ndarray:
-    """The column of each member and step, or -1."""
-    table = np.full((samples.members.size, samples.time.size), -1)
-    table[samples.member, samples.step] = np.arange(samples.size)
-    return table
+def _found_among(keys: np.ndarray, distinct: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The places of the keys that are among some distinct ones, and their places there."""
+    found, order = np.flatnonzero(np.isin(keys, distinct)), np.argsort(distinct)
+    return found, order[np.searchsorted(distinct[order], keys[found])]
 
 
 def _date_keys(
-    first: TimeAxis, second: TimeAxis, lag: int, purpose: str
+    first: Samples, second: Samples, lag: int, purpose: str
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Numbers that are equal for the steps that pair."""
-    if first.cadence != second.cadence:
-        steps = (time.cadence or "neither daily, monthly nor annual" for time in (first, second))
+    """Numbers that are equal for the columns whose dates pair."""
+    cadences = first.time.cadence, second.time.cadence
+    if cadences[0] != cadences[1]:
+        steps = (cadence or "neither daily, monthly nor annual" for cadence in cadences)
         raise InputError(
             "{} pairs steps of one length, but one input is {}, and the other {}. "
             "Take the same means of both with --resample or --season.".format(purpose, *steps)
         )
-    if first.cadence == "monthly":
-        first.check_months_match(second, purpose)
+    if cadences[0] == "monthly":
+        first.time.check_months_match(second.time, purpose)
     return _date_key(first, 0, purpose), _date_key(second, lag, purpose)
 
 
-def _date_key(time: TimeAxis, lag: int, purpose: str) -> np.ndarray:
-    """The date `lag` steps before each step, as a number that means the same in any calendar."""
-    moments, calendar = time.dates(purpose)
-    if time.cadence in ("monthly", "annual"):
+def _date_key(samples: Samples, lag: int, purpose: str) -> np.ndarray:
+    """The date `lag` steps before each column, as a number that means the same in any calendar."""
+    (moments, calendar), cadence = samples.valid.dates(purpose), samples.time.cadence
+    if cadence in ("monthly", "annual"):
         years, months, _ = clock.dates_of(moments, calendar)
-        return (years * 12 + months if time.cadence == "monthly" else years) - lag
-    if time.cadence == "daily":
+        return (years * 12 + months if cadence == "monthly" else years) - lag
+    if cadence == "daily":
         moments = (moments + clock.SLACK) // DAY * DAY - lag * DAY
     elif lag:
-        moments = moments - lag * DAY * (spacing_of(Samples(time), "--lag").days or 0)
+        moments = moments - lag * DAY * (spacing_of(samples, "--lag").days or 0)
     moments = np.round(moments)
     years, months, days = clock.dates_of(moments, calendar)
     return ((years * 12.0 + months) * 31 + days) * DAY + moments % DAY

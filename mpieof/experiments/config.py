@@ -36,7 +36,11 @@ class Config:
 
     def settings(self, platform: Platform) -> dict[str, Any]:
         """The name, inputs and options that hold on a platform. The default method is `exact`."""
-        merged = {"method": ["exact"]} | self.common | self.tables.get(platform.name, {})
+        merged = self.common | self.tables.get(platform.name, {})
+        merged = {
+            "method": ["exact"],
+            "k": [Options.of({"recipe": merged.get("recipe")}).k],
+        } | merged
         return {key: value for key, value in merged.items() if key not in FACTS}
 
 

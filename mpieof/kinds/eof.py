@@ -20,7 +20,7 @@ from mpieof.results.chart import Chart, Curves, Picture, Row, Spectrum, title_of
 from mpieof.results.decomposition import MODE, Decomposition, by_mode
 from mpieof.results.project import coefficients
 from mpieof.results.reconstruct import Approximation
-from mpieof.results.signs import flip, mode_signs
+from mpieof.results.signs import flip, mode_order, mode_signs
 from mpieof.runtime.sizes import counted
 from mpieof.svd.finish import Triplets
 from mpieof.svd.methods import settings_of, singular_triplets, solve
@@ -63,6 +63,11 @@ class Eof(Kind):
             pcs = matrix.transposed_times(found.left).T
             pcs[prepared.base] = found.right.T * found.values
         eofs = prepared.on_grids(found.left)
+        order = mode_order(matrix.team, prepared.loaded.fields, eofs, options)
+        if order != sorted(order):
+            moved = {name: getattr(found, name)[order] for name in ("values", "right", "residual")}
+            found = replace(found, left=found.left[:, order], **moved)
+            eofs, pcs = [each[order] for each in eofs], pcs[:, order]
         flip(mode_signs(matrix.team, prepared.loaded.fields, eofs, options), pcs.T, *eofs)
         return self.result(prepared, options, found, eofs, pcs, matrix.squared_norm)
 
@@ -97,6 +102,7 @@ class Eof(Kind):
         pairs = zip(loaded.fields, eofs, strict=True)
         fields = [field.with_maps(patterns(field, own, variance)) for field, own in pairs]
         notes = summary.preparation_notes(prepared, options)
+        notes += summary.sign_notes(options)
         notes += summary.method_notes(prepared, found.method, options)
         log_result(prepared, options, found)
         about = arrays | loaded.arrays, attrs, options.settings, notes, [history_line()]
@@ -119,7 +125,7 @@ class Eof(Kind):
     def table(self, result: Decomposition) -> list[str]:
         sigma, variance = result["singular_values"], result["explained_variance"]
         following = result.attrs.get("next_singular_value", np.nan) ** 2 / sigma[0] ** 2
-        gaps = -np.diff(variance, append=following * variance[0])
+        gaps = np.abs(np.diff(variance, append=following * variance[0]))
         blurred = gaps < result["explained_variance_error"]
         lines = summary.table_of_modes(self.columns(result), blurred.tolist())
         if blurred.any():

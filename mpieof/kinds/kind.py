@@ -4,6 +4,7 @@ from typing import NoReturn
 
 import numpy as np
 
+from mpieof.climate.samples import Samples
 from mpieof.errors import InputError
 from mpieof.loading.loaded import Loaded
 from mpieof.options import Options
@@ -23,6 +24,9 @@ class Kind:
     def wanted(self, options: Options) -> bool:
         """Whether `pca` gives this kind for these options."""
         return False
+
+    def check(self, samples: Samples, options: Options) -> None:
+        """Refuse samples or options that do not suit this kind. It is asked before reading."""
 
     def solve(self, prepared: Prepared, options: Options) -> Decomposition:
         """The modes of a prepared matrix, for a kind that `pca` gives."""

@@ -5,6 +5,7 @@ from pathlib import Path
 from mpieof.errors import InputError
 from mpieof.kinds.eof import Eof
 from mpieof.kinds.kind import Kind
+from mpieof.kinds.regression import Regression
 from mpieof.kinds.rotation import Rotation
 from mpieof.options import Options
 from mpieof.results.decomposition import Decomposition
@@ -14,6 +15,7 @@ from mpieof.runtime.events import phase_line
 
 # `pca` gives the first kind that is wanted.
 KINDS: list[Kind] = [
+    Regression(),
     Rotation(),
     Eof(),
 ]

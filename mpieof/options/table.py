@@ -1,43 +1,49 @@
 """The options of `pca`, declared once for the command line, Python and experiment files."""
 
-import json
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
-from mpieof.errors import InputError, suggestion
 from mpieof.options import parsers
 from mpieof.options.parsers import Band, Removal
+from mpieof.options.recipes import RECIPES
 from mpieof.runtime.sizes import parse_size
 
 METHODS = ("exact", "randomized", "block", "gram", "auto")
-_EXCLUSIVE = (
-    ("resample", "season"),
-    ("months", "season"),
-    ("positive_at", "align_to"),
-    ("hilbert", "lags"),
-    ("hilbert", "bootstrap"),
-    ("lags", "bootstrap"),
+# The headings of `--help`, in its order.
+GROUPS = COMMON, PREPARING, READING, ANALYSES, SOLVING = (
+    "common options",
+    "more preparation",
+    "unusual inputs",
+    "other analyses",
+    "solver and memory",
 )
 
 
 def _option(
-    default: Any, parse: Callable[[Any], Any], metavar: str, help: str, **traits: Any
+    group: str, default: Any, parse: Callable[[Any], Any], metavar: str, help: str, **traits: Any
 ) -> Any:
     """Traits: `repeated` on the command line; `path` if the value may name a file or directory;
     `chooses` if it picks variables or times; `solver` if it leaves the prepared matrix as it is;
     `resource` if it cannot change the answer; `former` is its value in results that lack it."""
-    return field(
-        default=default, metadata={"parse": parse, "metavar": metavar, "help": help, **traits}
-    )
+    about = {"group": group, "parse": parse, "metavar": metavar, "help": help}
+    return field(default=default, metadata=about | traits)
 
 
 @dataclass(frozen=True)
-class Options:
-    """Checked options. Make them with `Options.of`."""
+class Table:
+    """A field for each option."""
 
-    k: int = _option(10, parsers.whole_number(1), "K", "number of modes", solver=True)
+    recipe: str | None = _option(
+        COMMON,
+        None,
+        parsers.one_of(*RECIPES),
+        "|".join(RECIPES),
+        "the options of a standard index, which others override",
+    )
+    k: int = _option(COMMON, 10, parsers.whole_number(1), "K", "number of modes", solver=True)
     var: tuple[str, ...] = _option(
+        COMMON,
         (),
         parsers.distinct_names,
         "NAME",
@@ -46,6 +52,7 @@ class Options:
         chooses=True,
     )
     select: tuple[str, ...] = _option(
+        COMMON,
         (),
         parsers.selections,
         "AXIS=LO:HI",
@@ -54,9 +61,10 @@ class Options:
         chooses=True,
     )
     months: tuple[int, ...] = _option(
-        (), parsers.month_numbers, "12,1,2|DJF", "keep these months", chooses=True
+        COMMON, (), parsers.month_numbers, "12,1,2|DJF", "keep these months", chooses=True
     )
     time_dim: str | None = _option(
+        READING,
         None,
         parsers.dimension,
         "NAME",
@@ -64,6 +72,7 @@ class Options:
         chooses=True,
     )
     overlap: str | None = _option(
+        READING,
         None,
         parsers.one_of("first", "last"),
         "first|last",
@@ -71,6 +80,7 @@ class Options:
         chooses=True,
     )
     stamps: str | None = _option(
+        READING,
         None,
         parsers.one_of("start", "end"),
         "start|end",
@@ -78,6 +88,7 @@ class Options:
         chooses=True,
     )
     valid_range: str | None = _option(
+        READING,
         None,
         parsers.one_of("apply", "ignore"),
         "apply|ignore",
@@ -85,6 +96,7 @@ class Options:
         chooses=True,
     )
     missing_value: tuple[str, ...] = _option(
+        READING,
         (),
         parsers.markers,
         "VALUE|none",
@@ -93,6 +105,7 @@ class Options:
         chooses=True,
     )
     samples: tuple[str, ...] = _option(
+        READING,
         (),
         parsers.distinct_names,
         "DIM|files|none",
@@ -101,15 +114,21 @@ class Options:
         chooses=True,
     )
     resample: str | None = _option(
+        PREPARING,
         None,
         parsers.one_of("daily", "monthly", "annual"),
         "daily|monthly|annual",
         "take the mean of each day, month or year",
     )
     season: tuple[int, ...] = _option(
-        (), parsers.run_of_months, "DJF", "take the mean of each year's run of these months"
+        PREPARING,
+        (),
+        parsers.run_of_months,
+        "DJF",
+        "take the mean of each year's run of these months",
     )
     gaps: str = _option(
+        PREPARING,
         "fill",
         parsers.one_of("fill", "zero"),
         "fill|zero",
@@ -117,15 +136,21 @@ class Options:
         former="zero",
     )
     max_missing: float = _option(
-        0.1, parsers.fraction, "F", "drop points that miss more than this fraction of the steps"
+        PREPARING,
+        0.1,
+        parsers.fraction,
+        "F",
+        "drop points that miss more than this fraction of the steps",
     )
     anomaly: str = _option(
+        COMMON,
         "mean",
         parsers.one_of("mean", "monthly", "daily", "none"),
         "mean|monthly|daily|none",
         "what to subtract from each point",
     )
     harmonics: int | str = _option(
+        PREPARING,
         3,
         parsers.harmonic_count,
         "H|none",
@@ -133,33 +158,41 @@ class Options:
         former="none",
     )
     base_period: tuple[int, int] | None = _option(
+        PREPARING,
         None,
         parsers.year_span,
         "1991:2020",
         "fit everything on these years, and project the others",
     )
     remove: tuple[Removal, ...] = _option(
+        PREPARING,
         (),
         parsers.removals,
         "WHAT",
         "also subtract global-mean, ensemble-mean, member-climatology or trailing-mean=120d",
         repeated=True,
     )
-    detrend: bool = _option(False, parsers.boolean, "", "subtract each point's linear trend")
+    detrend: bool = _option(
+        COMMON, False, parsers.boolean, "", "subtract each point's linear trend"
+    )
     filter: Band | None = _option(
-        None, Band.of, "20d:100d", "keep these periods, in d, m or y; an end may be open"
+        PREPARING, None, Band.of, "20d:100d", "keep these periods, in d, m or y; an end may be open"
     )
     average: str | None = _option(
+        PREPARING,
         None,
         parsers.one_of("lat", "lon", "level"),
         "lat|lon|level",
         "take the weighted mean along this axis",
     )
-    balance: bool = _option(False, parsers.boolean, "", "give each variable a total variance of 1")
+    balance: bool = _option(
+        PREPARING, False, parsers.boolean, "", "give each variable a total variance of 1"
+    )
     standardize: bool = _option(
-        False, parsers.boolean, "", "divide each point by its standard deviation"
+        COMMON, False, parsers.boolean, "", "divide each point by its standard deviation"
     )
     weights: str = _option(
+        COMMON,
         "auto",
         parsers.weighting,
         "auto|coslat|none|FILE[:VAR]",
@@ -167,12 +200,23 @@ class Options:
         path=True,
     )
     latitudes: str | None = _option(
-        None, parsers.nonempty, "CSV", "index,latitude for each row of a plain matrix", path=True
+        READING,
+        None,
+        parsers.nonempty,
+        "CSV",
+        "index,latitude for each row of a plain matrix",
+        path=True,
     )
     positive_at: tuple[float, float] | None = _option(
-        None, parsers.place, "lat=Y,lon=X", "make each pattern positive at this place", solver=True
+        COMMON,
+        None,
+        parsers.place,
+        "lat=Y,lon=X",
+        "make each pattern positive at this place",
+        solver=True,
     )
     align_to: str | None = _option(
+        COMMON,
         None,
         parsers.nonempty,
         "RESULT.nc",
@@ -181,9 +225,10 @@ class Options:
         path=True,
     )
     hilbert: bool = _option(
-        False, parsers.boolean, "", "find complex modes, which can travel", solver=True
+        ANALYSES, False, parsers.boolean, "", "find complex modes, which can travel", solver=True
     )
     lags: int | None = _option(
+        ANALYSES,
         None,
         parsers.whole_number(2),
         "L",
@@ -191,9 +236,10 @@ class Options:
         solver=True,
     )
     lag_step: int = _option(
-        1, parsers.whole_number(1), "S", "steps from one lag to the next", solver=True
+        ANALYSES, 1, parsers.whole_number(1), "S", "steps from one lag to the next", solver=True
     )
     bootstrap: int | None = _option(
+        ANALYSES,
         None,
         parsers.whole_number(20, 10**5),
         "B",
@@ -201,16 +247,19 @@ class Options:
         solver=True,
     )
     method: str = _option(
-        "auto", parsers.one_of(*METHODS), "|".join(METHODS), "solver", solver=True
+        SOLVING, "auto", parsers.one_of(*METHODS), "|".join(METHODS), "solver", solver=True
     )
     oversample: int = _option(
-        4, parsers.whole_number(0), "P", "extra vectors of randomized", solver=True
+        SOLVING, 4, parsers.whole_number(0), "P", "extra vectors of randomized", solver=True
     )
     power_iters: int = _option(
-        10, parsers.whole_number(0), "Q", "rounds of randomized", solver=True
+        SOLVING, 10, parsers.whole_number(0), "Q", "rounds of randomized", solver=True
     )
-    seed: int = _option(0, parsers.whole_number(0), "S", "seed of the random start", solver=True)
+    seed: int = _option(
+        SOLVING, 0, parsers.whole_number(0), "S", "seed of the random start", solver=True
+    )
     memory: int | None = _option(
+        SOLVING,
         None,
         parse_size,
         "SIZE",
@@ -218,6 +267,7 @@ class Options:
         resource=True,
     )
     scratch: str | None = _option(
+        SOLVING,
         None,
         parsers.nonempty,
         "DIRECTORY",
@@ -225,65 +275,3 @@ class Options:
         path=True,
         resource=True,
     )
-
-    @classmethod
-    def of(cls, given: Mapping[str, Any]) -> "Options":
-        """Check options given as text or as Python values. None stands for the default."""
-        declared = {option.name: option for option in fields(cls)}
-        values = {}
-        for key, value in given.items():
-            name = key.replace("-", "_")
-            if name not in declared:
-                raise InputError(f"there is no option {key}. {suggestion(name, declared)}")
-            if value is not None:
-                try:
-                    values[name] = declared[name].metadata["parse"](value)
-                except (TypeError, ValueError) as error:
-                    raise InputError(f"{flag_of(name)} {value}: {error}") from None
-        return cls(**values)
-
-    @classmethod
-    def of_result(cls, settings: Mapping[str, Any]) -> "Options":
-        """The options that made a result."""
-        known = {option.name for option in fields(cls)}
-        return cls.of({k: v for k, v in completed(settings).items() if k in known})
-
-    def removal(self, name: str) -> Removal | None:
-        """The `--remove` of this name, if it was given."""
-        return next((each for each in self.remove if each.name == name), None)
-
-    def check(self) -> None:
-        """Refuse options that contradict each other."""
-        for name, other in _EXCLUSIVE:
-            if getattr(self, name) and getattr(self, other):
-                raise InputError(
-                    f"{flag_of(name)} and {flag_of(other)} do not go together. Give one."
-                )
-        if self.lag_step != 1 and not self.lags:
-            raise InputError("--lag-step needs --lags.")
-        if self.harmonics not in (3, "none") and self.anomaly != "daily":
-            raise InputError("--harmonics needs --anomaly daily.")
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        """The options as JSON holds them, and as `of` takes them."""
-        return json.loads(json.dumps(vars(self), default=str))
-
-
-def completed(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Stored settings, with each option that they lack as it behaved before it existed.
-
-    That is the option's default, unless it declares a `former` value.
-    """
-    former = {each.name: each.metadata.get("former", each.default) for each in fields(Options)}
-    return former | dict(settings)
-
-
-def flag_of(name: str) -> str:
-    """An option as it is spelt on the command line."""
-    return f"-{name}" if len(name) == 1 else f"--{name.replace('_', '-')}"
-
-
-def options_with(trait: str) -> list[str]:
-    """The names of the options that have one of the traits of `_option`."""
-    return [option.name for option in fields(Options) if option.metadata.get(trait)]

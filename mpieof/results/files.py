@@ -26,7 +26,7 @@ from mpieof.version import VERSION
 def read_settings(path: Path) -> tuple[dict[str, Any], int]:
     """The settings that made a result, and how many gaps its data had. Not collective."""
     with _open(path) as file, _whole(file):
-        return json.loads(file.attrs["mpieof_settings"]), int(file.attrs["gaps_filled"])
+        return json.loads(file.attrs["mpieof_settings"]), int(file.attrs.get("gaps_filled", 0))
 
 
 def read_result(team: Team, path: Path) -> Decomposition:

@@ -1,5 +1,7 @@
 """The sign of each mode, which the mathematics leaves open."""
 
+from pathlib import Path
+
 import numpy as np
 
 from mpieof.climate.grid import Grid
@@ -7,6 +9,7 @@ from mpieof.climate.sphere import unit_vectors
 from mpieof.errors import InputError
 from mpieof.loading.field import Field
 from mpieof.options import Options
+from mpieof.options.recipes import LANDMARKS
 from mpieof.parallel.team import Team
 
 # Entries this close to the largest count as equal to it, so that rounding cannot flip a mode.
@@ -16,16 +19,41 @@ TIE = 1e-4
 def mode_signs(
     team: Team, fields: list[Field], maps: list[np.ndarray], options: Options
 ) -> np.ndarray:
-    """The factor, 1 or -1, that gives each mode the sign that the options ask for. Collective.
+    """The factor that gives each mode the sign that the options ask for. Collective.
 
-    `maps` has real (mode, this rank's points) patterns in weighted space, for each field.
+    `maps` has (mode, this rank's points) patterns in weighted space, for each field. The factors
+    are 1 or -1 for real ones, and of magnitude 1 for complex ones.
     """
-    signs = largest_positive(team, maps)
+    # The evidence is a number for each mode that is to become positive, or 0 if there is none.
+    evidence = np.zeros(len(maps[0]), maps[0].dtype)
     if options.positive_at:
         evidence = values_at(team, fields, maps, *options.positive_at)
+    elif options.align_to:
+        from mpieof.results.alignment import overlaps
+
+        evidence = overlaps(team, fields, maps, Path(options.align_to))
     else:
-        return signs
-    return np.where(evidence == 0, signs, np.sign(evidence)).astype(int)
+        for mode, (lat, lon, sign) in enumerate(landmarks(options)[: len(evidence)]):
+            evidence[mode] = sign * values_at(team, fields[:1], maps[:1], lat, lon)[mode]
+    if not evidence.all():
+        evidence = np.where(evidence == 0, _strongest(team, maps), evidence)
+    return np.conj(evidence / np.abs(evidence))
+
+
+def landmarks(options: Options) -> list[tuple[float, float, int]]:
+    """The places by which a recipe tells its leading modes apart, each with that mode's sign."""
+    return LANDMARKS.get(options.recipe or "", [])
+
+
+def mode_order(
+    team: Team, fields: list[Field], maps: list[np.ndarray], options: Options
+) -> list[int]:
+    """The modes in the order of a recipe's landmarks, and otherwise as they are. Collective."""
+    order, places = list(range(len(maps[0]))), landmarks(options)
+    for first, (lat, lon, _) in enumerate(places[: len(order)]):
+        sizes = np.abs(values_at(team, fields[:1], maps[:1], lat, lon))
+        order.insert(first, order.pop(first + int(sizes[order[first : len(places)]].argmax())))
+    return order
 
 
 def values_at(
@@ -44,7 +72,9 @@ def values_at(
             offers.append((distances[nearest], number, team.rank, values[:, varying[nearest]]))
     offers = [offer for theirs in team.allgather(offers) for offer in theirs]
     if not offers:
-        raise InputError("--positive-at needs latitudes or longitudes, and the input has none.")
+        raise InputError(
+            "--positive-at and --recipe need latitudes or longitudes, and the input has none."
+        )
     return min(offers, key=lambda offer: offer[:3])[3]
 
 
@@ -57,22 +87,22 @@ def _angles(grid: Grid, points: np.ndarray, lat: float, lon: float) -> list[np.n
     ]
 
 
+def _strongest(team: Team, maps: list[np.ndarray]) -> np.ndarray:
+    """The first of each mode's largest entries, by variable and then by point; 1 if all are 0."""
+    peaks = np.array([[np.fmax.reduce(np.abs(m), initial=0) for m in each] for each in maps])
+    large = (1 - TIE) * np.max(team.allgather(peaks), axis=(0, 1))
+    offers = np.zeros(peaks.shape, maps[0].dtype)
+    for number, mode in np.argwhere((peaks >= large) & (peaks > 0)):
+        values = maps[number][mode]
+        offers[number, mode] = values[np.argmax(np.abs(values) >= large[mode])]
+    in_order = np.stack(team.allgather(offers), axis=1).reshape(-1, len(large))
+    first = in_order[np.argmax(in_order != 0, axis=0), range(len(large))]
+    return np.where(first == 0, 1, first)
+
+
 def largest_positive(team: Team, maps: list[np.ndarray]) -> np.ndarray:
-    """The factor, 1 or -1, that makes the first of each mode's largest entries positive.
-
-    `maps` has (mode, this rank's points) values for each variable. Collective.
-    """
-    highs = np.array([np.fmax.reduce(each, axis=1, initial=0) for each in maps])
-    lows = np.array([np.fmin.reduce(each, axis=1, initial=0) for each in maps])
-    large = (1 - TIE) * np.max(team.allgather(np.maximum(highs, -lows)), axis=(0, 1))
-
-    votes = (highs >= large).astype(np.int8) - (-lows >= large)
-    for i, mode in np.argwhere((highs >= large) & (-lows >= large)):
-        values = maps[i][mode]
-        votes[i, mode] = np.sign(values[np.argmax(np.abs(values) >= large[mode])])
-    # The votes are ordered by variable and then by rank, as the points are.
-    in_order = np.stack(team.allgather(votes), axis=1).reshape(-1, len(large))
-    return np.where(in_order[np.argmax(in_order != 0, axis=0), range(len(large))] < 0, -1, 1)
+    """The factor, 1 or -1, that makes the first of each real mode's largest entries positive."""
+    return np.sign(_strongest(team, maps))
 
 
 def flip(signs: np.ndarray, *by_mode: np.ndarray) -> None:
