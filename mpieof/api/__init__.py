@@ -1,6 +1,7 @@
 """The Python interface. Every function and method is collective over its communicator."""
 
 from mpieof.api.eofs import load, pca
+from mpieof.api.mca import mca
 from mpieof.api.result import Result
 
-__all__ = ["Result", "load", "pca"]
+__all__ = ["Result", "load", "mca", "pca"]

@@ -10,10 +10,11 @@ from mpieof.api import new_data
 from mpieof.api.arguments import PathLike
 from mpieof.api.products import as_dataset, drafts, sources, with_history, write
 from mpieof.api.wording import naming_keywords
-from mpieof.errors import InputError, suggestion
+from mpieof.errors import InputError, blaming, suggestion
 from mpieof.kinds.rotation import rotate
+from mpieof.kinds.side import side_of
 from mpieof.kinds.table import kind_of, summarize, write_result
-from mpieof.options import Options, parse_modes
+from mpieof.options import Options, parse_modes, whole_number
 from mpieof.parallel.team import Team
 from mpieof.results import documents, reconstruct, summary
 from mpieof.results.decomposition import Decomposition
@@ -176,14 +177,24 @@ class Result(Decomposition):
             return whole if len(self.fields) > 1 else whole[list(document.variables)[-1]]
 
     @naming_keywords
-    def rotate(self, k: int | None = None) -> "Result":
+    def rotate(self, k: int | None = None, *, promax: int | None = None) -> "Result":
         """The first k modes (default: all) after varimax rotation, ordered by their variance.
 
-        The rotated `eofs` have unit norm but are not orthogonal; the `pcs` stay uncorrelated.
+        The rotated `eofs` have unit norm but are not orthogonal; the `pcs` stay uncorrelated. With
+        `promax`, a power such as 4, they get simpler still, and correlate by `pc_correlation`.
         """
         k = self._leading(k, "rotate")
+        self.team.require_same(promax=promax)
+        with blaming(f"--promax {promax}", ValueError):
+            power = None if promax is None else whole_number(2, 100)(promax)
         with self.team.guarded():
-            return Result(**vars(rotate(with_history(self), k)))
+            return Result(**vars(rotate(with_history(self), k, power)))
+
+    @naming_keywords
+    def side(self, side: str) -> "Result":
+        """The "left" or "right" field of a result of `mca`, which can project and reconstruct."""
+        self.team.require_same(side=side)
+        return Result(**vars(side_of(self, side)))
 
     @naming_keywords
     def plot(

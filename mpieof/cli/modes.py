@@ -26,8 +26,10 @@ def add_commands(commands: Any) -> None:
 
     def add(run: Command, name: str, output: str, purpose: str, example: str) -> Parser:
         parser = add_command(commands, run, name, purpose, example)
-        parser.add_argument("result", type=Path, metavar="RESULT.nc", help="made by pca or rotate")
+        parser.add_argument("result", type=Path, metavar="RESULT.nc", help="the stored modes")
         add_output(parser, output)
+        if name in ("project", "regress", "reconstruct"):
+            parser.add_argument("--side", metavar="left|right", help="which field of an mca")
         return parser
 
     example = "mpieof project eofs.nc forecast.nc --select time=2030:2040 -o pcs.nc"
@@ -70,6 +72,7 @@ def add_commands(commands: Any) -> None:
     example = "mpieof rotate eofs.nc -k 10 -o rotated.nc"
     parser = add(_rotate, "rotate", "ROTATED.nc", "rotate the leading modes by varimax", example)
     parser.add_argument("-k", metavar="N", help="how many modes to rotate (default: all)")
+    parser.add_argument("--promax", metavar="P", help="go on to promax of this power, such as 4")
 
     example = "mpieof plot eofs.nc --modes 1-3 -o modes.png"
     parser = add(_plot, "plot", "FIGURE", "draw maps, PCs and the spectrum", example)
@@ -93,7 +96,8 @@ def _regress(arguments: Namespace, team: "Team") -> None:
 
     how = {"lag": arguments.lag, "output": arguments.output, "overwrite": arguments.overwrite}
     with opened_result(team, arguments.result) as stored:  # its maps are not read
-        maps = Result(**vars(stored)).regress(arguments.inputs, **how, **_options(arguments))
+        result = _side(arguments, Result(**vars(stored)))
+        maps = result.regress(arguments.inputs, **how, **_options(arguments))
     _say(team, f"{maps}\n")
 
 
@@ -109,7 +113,7 @@ def _reconstruct(arguments: Namespace, team: "Team") -> None:
 
 
 def _rotate(arguments: Namespace, team: "Team") -> None:
-    rotated = _load(arguments, team).rotate(arguments.k)
+    rotated = _load(arguments, team).rotate(arguments.k, promax=arguments.promax)
     rotated.save(arguments.output, overwrite=arguments.overwrite)
     _say(team, f"{rotated}\n")
 
@@ -135,7 +139,11 @@ def _load(arguments: Namespace, team: "Team") -> "Result":
     from mpieof.writers.output import check_output
 
     team.on_root(lambda: check_output(arguments.output, arguments.overwrite, [arguments.result]))
-    return api.load(arguments.result, comm=team)
+    return _side(arguments, api.load(arguments.result, comm=team))
+
+
+def _side(arguments: Namespace, result: "Result") -> "Result":
+    return result.side(side) if (side := getattr(arguments, "side", None)) else result
 
 
 def _say(team: "Team", outcome: str) -> None:

@@ -5,8 +5,10 @@ from pathlib import Path
 from mpieof.errors import InputError
 from mpieof.kinds.eof import Eof
 from mpieof.kinds.kind import Kind
+from mpieof.kinds.mca import Mca
 from mpieof.kinds.regression import Regression
 from mpieof.kinds.rotation import Rotation
+from mpieof.kinds.side import Side
 from mpieof.options import Options
 from mpieof.results.decomposition import Decomposition
 from mpieof.results.documents import result_document
@@ -15,6 +17,8 @@ from mpieof.runtime.events import phase_line
 
 # `pca` gives the first kind that is wanted.
 KINDS: list[Kind] = [
+    Mca(),
+    Side(),
     Regression(),
     Rotation(),
     Eof(),

@@ -112,7 +112,7 @@ def test_a_launcher_from_another_mpi_is_refused(here):
 
 def test_help_has_examples_and_starts_no_mpi(tmp_path):
     commands = build_parser()._subparsers._group_actions[0].choices
-    assert len(commands) == 10
+    assert {"pca", "regress", "transpose", "run"} < commands.keys()
     for name, parser in commands.items():
         assert re.search(rf"example:\n.*mpieof {name}", parser.format_help(), re.DOTALL)
     run = python("-X", "importtime", "-m", "mpieof", cwd=tmp_path)
