@@ -106,7 +106,7 @@ class _Fit(RowStep):
         super().__init__(context)
         self._columns, self._pcs = as_index(columns), pcs - pcs.mean(axis=0)
         self._neighbours = (np.diff(pairs.member) == 0).astype(float)
-        self._persistence = self._autocorrelation(Rows(self._pcs.T, None, 0))
+        self._persistence = self._autocorrelation(self._pcs.T, None)
         sizes = {MODE: pcs.shape[1]}
         self.statistics = {
             "regression": Statistic("anomaly per standard deviation of the PC", sizes),
@@ -116,25 +116,27 @@ class _Fit(RowStep):
 
     def fit(self, rows: Rows, found: Found) -> Found:
         pairs, pcs = rows.at(self._columns), self._pcs
-        pairs.values, counts = pairs.values.copy(), pairs.counts[:, None]
-        size = np.vecdot(pairs.values, pairs.values)[:, None]
+        values, valid, counts = pairs.values, pairs.valid, pairs.counts[:, None]
         with np.errstate(divide="ignore", invalid="ignore"):
-            pairs.subtract(pairs.values.sum(axis=1, keepdims=True) / counts)
-            squares = np.vecdot(pairs.values, pairs.values)[:, None]
-            spread = np.sum(pcs**2, axis=0)
-            if pairs.valid is not None:
-                spread = pairs.valid @ pcs**2 - (pairs.valid @ pcs) ** 2 / counts
+            means, spread = values.sum(axis=1, keepdims=True) / counts, np.sum(pcs**2, axis=0)
+            values = values - means
+            if valid is not None:
+                values *= valid
+                spread = valid @ pcs**2 - (valid @ pcs) ** 2 / counts
+            squares = np.vecdot(values, values)[:, None]
             # A row that is constant at the shared dates is left with rounding errors alone.
-            varies = squares > rows.noise**2 * size
-            products = np.where(counts >= FEWEST_PAIRS, (pairs.values @ pcs) * varies, np.nan)
+            varies = squares > counts * (rows.noise * means) ** 2
+            products = np.where(counts >= FEWEST_PAIRS, (values @ pcs) * varies, np.nan)
             r = np.clip(products / np.sqrt(squares * varies * spread), -1, 1)
-            p = _p_values(r, counts, self._autocorrelation(pairs)[:, None] * self._persistence)
+            p = _p_values(
+                r, counts, self._autocorrelation(values, valid)[:, None] * self._persistence
+            )
             slopes = products / spread / found["weights"][:, None]
         return {"regression": slopes.T, "correlation": r.T, "p_value": p.T}
 
-    def _autocorrelation(self, centred: Rows) -> np.ndarray:
-        """Each row's lag-1 autocorrelation within the members, allowing for what its gaps hide."""
-        values, valid, neighbours = centred.values, centred.valid, self._neighbours
+    def _autocorrelation(self, values: np.ndarray, valid: np.ndarray | None) -> np.ndarray:
+        """Centred rows' lag-1 autocorrelations within the members, allowing for their gaps."""
+        neighbours = self._neighbours
         r = (values[:, 1:] * values[:, :-1]) @ neighbours / np.vecdot(values, values)
         if valid is not None:
             seen = (valid[:, 1:] * valid[:, :-1]) @ neighbours / max(1, neighbours.sum())

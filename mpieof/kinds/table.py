@@ -3,7 +3,10 @@
 from pathlib import Path
 
 from mpieof.errors import InputError
+from mpieof.kinds.bootstrap import Bootstrap
 from mpieof.kinds.eof import Eof
+from mpieof.kinds.extended import Extended
+from mpieof.kinds.hilbert import Hilbert
 from mpieof.kinds.kind import Kind
 from mpieof.kinds.mca import Mca
 from mpieof.kinds.regression import Regression
@@ -21,6 +24,9 @@ KINDS: list[Kind] = [
     Side(),
     Regression(),
     Rotation(),
+    Hilbert(),
+    Extended(),
+    Bootstrap(),
     Eof(),
 ]
 

@@ -15,6 +15,7 @@ from mpieof.climate.time.axis import TimeAxis
 from mpieof.errors import InputError, blaming
 from mpieof.loading.field import Field, Map
 from mpieof.parallel.pieces import boxes
+from mpieof.parallel.sharing import once_a_node
 from mpieof.parallel.team import Team
 from mpieof.readers.netcdf.file import NetcdfFile
 from mpieof.results.decomposition import Decomposition
@@ -40,7 +41,7 @@ def read_result(team: Team, path: Path) -> Decomposition:
 @contextmanager
 def opened_result(team: Team, path: Path) -> Iterator[Decomposition]:
     """A result for use within the block, whose maps are read a layer at a time when asked for."""
-    shared, layouts, grids = team.on_root(lambda: _read_shared(path))
+    shared, layouts, grids = once_a_node(team, lambda: _read_shared(path))
     with ExitStack() as stack:
         fields: list[Field] = []
         with team.agreed():

@@ -72,8 +72,7 @@ def _total_variance(new: Loaded) -> float:
             for first, panel in field.store.panels():
                 for part in slices(len(panel), max(1, CACHED_VALUES // panel.shape[1])):
                     gappy = bool(field.row_gaps[first:][part].any())
-                    rows = Rows.of(panel[part].astype(float), gappy, 0)
-                    counts = rows.counts
-                    rows.subtract((rows.values.sum(axis=1) / counts.clip(1))[:, None])
-                    total += np.sum(np.vecdot(rows.values, rows.values) / (counts - 1).clip(1))
+                    rows = Rows(panel[part], None, gappy, 0)
+                    squares = rows.squares() - rows.sums() ** 2 / rows.counts.clip(1)
+                    total += np.sum(squares / (rows.counts - 1).clip(1))
     return float(new.team.sum(total))
