@@ -76,6 +76,8 @@ def regression_on(
     inherited = {name: stored[name] for name in names}
     if stored["anomaly"] != "daily":
         del inherited["harmonics"]
+    if stored["resample"] == "monthly" and result.time.cadence == "annual":
+        del inherited["resample"]  # a recipe's monthly means, which coarser data has passed by
     same_options(team, data, given)
     options = replace(Options.of(given, inherited), gaps="zero")
     if not (options.average or options.removal("global-mean")):  # nothing else needs weights

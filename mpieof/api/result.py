@@ -11,6 +11,7 @@ from mpieof.api.arguments import PathLike
 from mpieof.api.products import as_dataset, drafts, sources, with_history, write
 from mpieof.api.wording import naming_keywords
 from mpieof.errors import InputError, blaming, suggestion
+from mpieof.kinds.pop import pop
 from mpieof.kinds.rotation import rotate
 from mpieof.kinds.side import side_of
 from mpieof.kinds.table import kind_of, summarize, write_result
@@ -189,6 +190,13 @@ class Result(Decomposition):
             power = None if promax is None else whole_number(2, 100)(promax)
         with self.team.guarded():
             return Result(**vars(rotate(with_history(self), k, power)))
+
+    @naming_keywords
+    def pop(self, k: int | None = None) -> "Result":
+        """The principal oscillation patterns of the first k PCs (default: all), slowest first."""
+        k = self._leading(k, "pop")
+        with self.team.guarded():
+            return Result(**vars(pop(with_history(self), k)))
 
     @naming_keywords
     def side(self, side: str) -> "Result":

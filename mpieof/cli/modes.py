@@ -1,4 +1,4 @@
-"""The commands that use a result: `project`, `regress`, `reconstruct`, `rotate` and `plot`."""
+"""The commands that use a result: `project`, `regress`, `reconstruct`, `rotate`, `pop` and `plot`."""
 
 from argparse import Namespace
 from pathlib import Path
@@ -74,6 +74,11 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("-k", metavar="N", help="how many modes to rotate (default: all)")
     parser.add_argument("--promax", metavar="P", help="go on to promax of this power, such as 4")
 
+    example = "mpieof pop eofs.nc -k 10 -o pops.nc"
+    purpose = "find the principal oscillation patterns of the leading PCs"
+    parser = add(_pop, "pop", "POPS.nc", purpose, example)
+    parser.add_argument("-k", metavar="N", help="how many PCs to use (default: all)")
+
     example = "mpieof plot eofs.nc --modes 1-3 -o modes.png"
     parser = add(_plot, "plot", "FIGURE", "draw maps, PCs and the spectrum", example)
     parser.add_argument("--modes", metavar="1-4", help="the modes to draw (default: 1-4)")
@@ -113,9 +118,16 @@ def _reconstruct(arguments: Namespace, team: "Team") -> None:
 
 
 def _rotate(arguments: Namespace, team: "Team") -> None:
-    rotated = _load(arguments, team).rotate(arguments.k, promax=arguments.promax)
-    rotated.save(arguments.output, overwrite=arguments.overwrite)
-    _say(team, f"{rotated}\n")
+    _save(arguments, _load(arguments, team).rotate(arguments.k, promax=arguments.promax))
+
+
+def _pop(arguments: Namespace, team: "Team") -> None:
+    _save(arguments, _load(arguments, team).pop(arguments.k))
+
+
+def _save(arguments: Namespace, result: "Result") -> None:
+    result.save(arguments.output, overwrite=arguments.overwrite)
+    _say(result.team, f"{result}\n")
 
 
 def _plot(arguments: Namespace, team: "Team") -> None:

@@ -9,6 +9,7 @@ from mpieof.kinds.extended import Extended
 from mpieof.kinds.hilbert import Hilbert
 from mpieof.kinds.kind import Kind
 from mpieof.kinds.mca import Mca
+from mpieof.kinds.pop import Pop
 from mpieof.kinds.regression import Regression
 from mpieof.kinds.rotation import Rotation
 from mpieof.kinds.side import Side
@@ -22,6 +23,7 @@ from mpieof.runtime.events import phase_line
 KINDS: list[Kind] = [
     Mca(),
     Side(),
+    Pop(),
     Regression(),
     Rotation(),
     Hilbert(),

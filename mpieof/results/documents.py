@@ -66,7 +66,8 @@ def named_apart(fields: list[Field], taken: set[str]) -> list[Grid]:
     """The fields' grids, with other names where theirs are `taken` or clash with each other."""
     grids: list[Grid] = []
     for field in fields:
-        grids.append(field.grid.apart_from(grids, taken, netcdf_name(field.label or field.name)))
+        suffix = _suffix(field, fields)[1:] or netcdf_name(field.name)
+        grids.append(field.grid.apart_from(grids, taken, suffix))
     return grids
 
 
@@ -113,11 +114,16 @@ def result_document(result: Decomposition, title: str) -> Document:
     return document
 
 
+def _suffix(field: Field, fields: list[Field]) -> str:
+    """What tells a field from the others: its name if several share its label, and its label."""
+    alike = {other.name for other in fields if other.label == field.label}
+    words = [netcdf_name(field.name)] * (len(alike) > 1) + [field.label] * bool(field.label)
+    return "".join(f"_{word}" for word in words)
+
+
 def _stages(field: Field, fields: list[Field]) -> Iterator[tuple[Field, str]]:
     """A field and then its earlier selves, each with what ends the names of its maps."""
-    alike = sum(other.label == field.label for other in fields)
-    words = [netcdf_name(field.name)] * (alike > 1) + [field.label] * bool(field.label)
-    suffix, stage = "".join(f"_{word}" for word in words), field
+    suffix, stage = _suffix(field, fields), field
     while True:
         yield stage, suffix
         if stage.earlier is None:
