@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from mpieof.climate.grid import ROUNDING, Array, Grid, is_latitude, is_longitude, is_vertical
-from mpieof.climate.selection import Term, is_far_outside, nearest
+from mpieof.climate.selection import among, ends_of, is_far_outside, nearest
 from mpieof.climate.sphere import unit_vectors
+from mpieof.options.terms import Term
 
 _ALIASES = {
     **dict.fromkeys(("lat", "latitude"), is_latitude),
@@ -87,7 +88,7 @@ class Region:
         lat, lon = self.whole.latitude, self.whole.longitude
         scattered = len(axis.dims) > 1 or bool(lat and lon and lat.dims == lon.dims == axis.dims)
         for choice in term.choices():
-            value = choice.numbers(axis.attrs.get("units", ""))[0]
+            value = ends_of(choice, axis.attrs.get("units", ""))[0]
             if name not in self.whole.coords:
                 far = not 0 <= round(value) < axis.values.size
             elif is_longitude(axis.attrs):
@@ -104,20 +105,20 @@ class Region:
         axis = self._inside(name)
         self.axes.append(name)
         circular = is_longitude(axis.attrs) and bool(term.low) and term.high != ""
-        keep = _longitudes_among(term, axis.values) if circular else term.among(axis)
+        keep = _longitudes_among(term, axis.values) if circular else among(term, axis)
         if not keep.any():
             raise term.error(f"no point lies there. The data has {_extent(name, axis)}.")
         self._keep(axis.dims, keep)
         lat = self.grid.latitude
         own_axis = len(axis.dims) == 1 and not (lat and axis.dims[0] in lat.dims)
         if circular and own_axis and term.high is not None:
-            self._join_across_seam(name, term.numbers()[0], np.flatnonzero(keep))
+            self._join_across_seam(name, ends_of(term)[0], np.flatnonzero(keep))
 
     def _nearest_place(self, north: Term, east: Term) -> None:
         """Where each cell has its own latitude and longitude, the two choose one cell together."""
         lat, lon = (self._inside(axis_named(self.whole, term.axis) or "") for term in (north, east))
         if lat.dims == lon.dims and len(north.choices()) == len(east.choices()) == 1:
-            place = unit_vectors(np.array(north.numbers()[0]), np.array(east.numbers()[0]))
+            place = unit_vectors(np.array(ends_of(north)[0]), np.array(ends_of(east)[0]))
             cosines = np.tensordot(place, unit_vectors(lat.values, lon.values), 1)
             if (keep := nearest(1 - cosines)).any():
                 self._keep(lat.dims, keep)
@@ -179,9 +180,9 @@ def _degrees_east_of(meridian: float, values: np.ndarray) -> np.ndarray:
 
 def _longitudes_among(term: Term, values: np.ndarray) -> np.ndarray:
     if term.high is None:
-        offsets = (values.astype(np.float64) - each.numbers()[0] for each in term.choices())
+        offsets = (values.astype(np.float64) - ends_of(each)[0] for each in term.choices())
         return np.any([nearest((offset + 180) % 360 - 180) for offset in offsets], axis=0)
-    west, east = term.numbers()
+    west, east = ends_of(term)
     eastward = values.astype(np.float64) - west
     span, slack = 360 if east - west >= 360 else (east - west) % 360, 180 * ROUNDING
     return (eastward + slack) % 360 <= span + 2 * slack

@@ -1,11 +1,10 @@
-"""`--select` terms, and the steps that they and `--months` choose."""
+"""The values that `--select` terms choose, and the steps that they and `--months` choose."""
 
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from math import isfinite
 from string import ascii_letters
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,97 +14,74 @@ from mpieof.climate.time import clock
 from mpieof.climate.time.axis import COLUMN, TimeAxis
 from mpieof.climate.time.calendars import DAY, day_number, month_length
 from mpieof.errors import InputError
+from mpieof.options.terms import Term
 
-# An end is a date with a time of day, whose colons are its own, or any text without a colon.
-_MOMENT = r"-?\d+-\d\d?-\d\d?[T ]\d\d?(?::\d\d(?::\d\d(?:\.\d+)?)?)?Z?"
-_END = rf"{_MOMENT}|[^:]*"
-_VALUE = re.compile(rf"{_MOMENT}|[^:]+", re.ASCII)
-_SPAN = re.compile(rf"\s*({_END})\s*(?::\s*({_END}))?\s*", re.ASCII)
 _DATE = re.compile(
     r"(-?\d{1,7})(?:-(\d\d?)(?:-(\d\d?)(?:[T ](\d\d?)(?::(\d\d)(?::(\d\d(?:\.\d+)?))?)?Z?)?)?)?",
     re.ASCII,
 )
-_LONGEST = 1000
 _MOST_HECTOPASCALS = 1100  # no pressure of the air is higher
 
 
-class Term(NamedTuple):
-    """`axis=low:high`, where an open end is "", or `axis=low`, where `high` is None.
-
-    In `axis=a,b,c`, `low` holds the whole list.
-    """
-
-    text: str
-    axis: str
-    low: str
-    high: str | None
-
-    def error(self, cause: str) -> InputError:
-        """An error about this term."""
-        return InputError(f"--select {self.text}: {cause}")
-
-    def choices(self) -> list["Term"]:
-        """A term for each value of a list. A range or a single value is its only choice."""
-        if self.high is not None:
-            return [self]
-        return [self._replace(low=value.strip()) for value in self.low.split(",")]
-
-    def numbers(self, units: object = "") -> tuple[float, float]:
-        """The two ends in an axis's units, infinite where open. A single value is both."""
-        ends = self.low, self.low if self.high is None else self.high
-        (low, low_unit), (high, high_unit) = map(self._quantity, ends, (-np.inf, np.inf))
-        if not (low_unit or high_unit):
-            given = [abs(end) for end in (low, high) if isfinite(end)]
-            if _pascals(units) == 1 and 0 < max(given, default=0) <= _MOST_HECTOPASCALS:
-                span = self.low if self.high is None else f"{self.low}:{self.high}"
-                hpa, pa = (re.sub(r"(?<=[\d.])(?=:?$)", unit, span) for unit in ("hPa", "Pa"))
-                raise self.error(f"the axis is in Pa, but this looks like hPa. Give {hpa} or {pa}.")
-            return low, high
-        if not (scale := _pascals(units)):
-            raise self.error(
-                f'the axis has the units "{units}", not those of a pressure. Give bare numbers.'
-            )
-        # In 200:850hPa the one unit serves both ends.
-        return (
-            low * _pascals(low_unit or high_unit) / scale,
-            high * _pascals(high_unit or low_unit) / scale,
+def ends_of(term: Term, units: object = "") -> tuple[float, float]:
+    """The two ends in an axis's units, infinite where open. A single value is both."""
+    ends = term.low, term.low if term.high is None else term.high
+    (low, low_unit), (high, high_unit) = map(_quantity, (term, term), ends, (-np.inf, np.inf))
+    if not (low_unit or high_unit):
+        given = [abs(end) for end in (low, high) if isfinite(end)]
+        if _pascals(units) == 1 and 0 < max(given, default=0) <= _MOST_HECTOPASCALS:
+            span = term.low if term.high is None else f"{term.low}:{term.high}"
+            hpa, pa = (re.sub(r"(?<=[\d.])(?=:?$)", unit, span) for unit in ("hPa", "Pa"))
+            raise term.error(f"the axis is in Pa, but this looks like hPa. Give {hpa} or {pa}.")
+        return low, high
+    if not (scale := _pascals(units)):
+        raise term.error(
+            f'the axis has the units "{units}", not those of a pressure. Give bare numbers.'
         )
+    # In 200:850hPa the one unit serves both ends.
+    return (
+        low * _pascals(low_unit or high_unit) / scale,
+        high * _pascals(high_unit or low_unit) / scale,
+    )
 
-    def _quantity(self, end: str, default: float) -> tuple[float, str]:
-        """An end's number, and the unit of pressure that follows it, if any."""
-        number = end.rstrip(ascii_letters)
-        unit = end[len(number) :]
-        with suppress(ValueError):
-            if not end or (isfinite(float(number)) and (not unit or _pascals(unit))):
-                return float(number or default), unit
-        raise self.error(
-            f"{end} is not a number. Give values in the file's units, as in lat=-30:30, or a "
-            "pressure such as 500hPa."
-        )
 
-    def among(self, axis: Array) -> np.ndarray:
-        """Which values of an axis lie between the ends, or are the nearest to a given value."""
-        values = axis.values
-        if not axis.is_numeric:
-            return self._names_among(values)
-        keep = np.zeros(values.shape, bool)
-        slack = ROUNDING / 2 if values.dtype.kind == "f" else 0
-        values = values.astype(np.float64)
-        for choice in self.choices():
-            low, high = sorted(choice.numbers(axis.attrs.get("units", "")))
-            if self.high is None:
-                keep |= nearest(values - low)
-            else:
-                keep |= (values >= _widened(low, -slack)) & (values <= _widened(high, slack))
+def _quantity(term: Term, end: str, default: float) -> tuple[float, str]:
+    """An end's number, and the unit of pressure that follows it, if any."""
+    number = end.rstrip(ascii_letters)
+    unit = end[len(number) :]
+    with suppress(ValueError):
+        if not end or (isfinite(float(number)) and (not unit or _pascals(unit))):
+            return float(number or default), unit
+    raise term.error(
+        f"{end} is not a number. Give values in the file's units, as in lat=-30:30, or a "
+        "pressure such as 500hPa."
+    )
+
+
+def among(term: Term, axis: Array) -> np.ndarray:
+    """Which values of an axis lie between the ends, or are the nearest to a given value."""
+    values = axis.values
+    if not axis.is_numeric:
+        return _names_among(term, values)
+    keep = np.zeros(values.shape, bool)
+    slack = ROUNDING / 2 if values.dtype.kind == "f" else 0
+    values = values.astype(np.float64)
+    for choice in term.choices():
+        low, high = sorted(ends_of(choice, axis.attrs.get("units", "")))
+        if term.high is None:
+            keep |= nearest(values - low)
+        else:
+            keep |= (values >= _widened(low, -slack)) & (values <= _widened(high, slack))
+    return keep
+
+
+def _names_among(term: Term, names: np.ndarray) -> np.ndarray:
+    if term.high is not None:
+        raise term.error(f"{term.axis} holds names. Give one of them, or a list.")
+    if (keep := names == term.low).any():  # a name may itself hold a comma
         return keep
-
-    def _names_among(self, names: np.ndarray) -> np.ndarray:
-        if self.high is not None:
-            raise self.error(f"{self.axis} holds names. Give one of them, or a list.")
-        if (keep := names == self.low).any():  # a name may itself hold a comma
-            return keep
-        wanted = [choice.low for choice in self.choices()]
-        return np.isin(names, wanted) & np.isin(wanted, names).all()
+    wanted = [choice.low for choice in term.choices()]
+    return np.isin(names, wanted) & np.isin(wanted, names).all()
 
 
 def _pascals(units: object) -> float:
@@ -138,19 +114,9 @@ def nearest(offsets: np.ndarray) -> np.ndarray:
     return offsets == offsets.flat[np.argmin(np.nan_to_num(np.abs(offsets), nan=np.inf))]
 
 
-def parse_term(term: str) -> Term:
-    """Split a term into its axis and ends."""
-    axis, _, span = (part.strip() for part in term.partition("="))
-    span = " ".join(span.split())
-    if axis and span and len(term) <= _LONGEST:
-        if "," in span and all(map(_VALUE.fullmatch, map(str.strip, span.split(",")))):
-            return Term(term, axis, span, None)
-        if "," not in span and (match := _SPAN.fullmatch(span)):
-            return Term(term, axis, match[1].strip(), match[2] and match[2].strip())
-    raise InputError(
-        f"--select {term[:_LONGEST]}: expected AXIS=LO:HI, AXIS=VALUE or a list of values, "
-        "such as lat=20:80, level=850hPa,500hPa or time=1979-01:2020."
-    )
+def parse_term(text: str) -> Term:
+    """A term, from itself or from its text."""
+    return text if isinstance(text, Term) else Term(text)
 
 
 def is_time_term(term: str, time: TimeAxis) -> bool:
@@ -177,10 +143,10 @@ def _steps_within(term: Term, time: TimeAxis) -> np.ndarray:
     undated = time.name and not time.calendar and COLUMN not in time.coords
     if undated and not clock.counts_time(time.units):
         axis = time.coords[time.name or ""]
-        far = term.high is None and is_far_outside(axis.values, *term.numbers())
-        keep = term.among(axis)
+        far = term.high is None and is_far_outside(axis.values, *ends_of(term))
+        keep = among(term, axis)
     else:
-        moments, calendar = time.dates(f"--select {term.text}")
+        moments, calendar = time.dates(f"--select {term}")
         moments = moments + clock.SLACK
         start, stop = _start_and_stop(term, calendar)
         keep, far = (moments >= start) & (moments < stop), False

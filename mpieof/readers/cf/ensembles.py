@@ -206,6 +206,13 @@ def crossed(
     used = np.sort(places, axis=None)
     samples = Samples(steps.time, members, None if steps.used is None else used)
     _check_leads(samples, options)
+    if samples.lead and (name := steps.time.name) and steps.time.calendar:
+        # A result says that its times are starts, so that it dates its samples in the same way.
+        starts = steps.time.coords[name]
+        starts = replace(starts, attrs=starts.attrs | {"standard_name": "forecast_reference_time"})
+        samples = replace(
+            samples, time=replace(steps.time, coords=steps.time.coords | {name: starts})
+        )
     if options.months and any(is_lead_of(grid, dim) for dim in dims):
         kept = chosen_steps(samples.valid, [], options.months)
         samples, used = samples.take(kept), used[kept]

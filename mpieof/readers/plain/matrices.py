@@ -108,6 +108,10 @@ def _undated(team: Team, source: Source, time: TimeAxis, name: str, options: Opt
 
 
 def _input(team: Team, source: Source, time: TimeAxis, name: str, options: Options) -> Input:
+    if set(options.samples) - {"none"}:
+        raise InputError(
+            f"{name} is a plain matrix: its columns are its samples. Leave out --samples."
+        )
     if len(options.var) > 1:
         raise InputError(f"{name} is a plain matrix: give --var once, or stack files by rows.")
     if options.var and not f"/{source.name}".endswith(f"/{options.var[0].strip('/')}"):

@@ -1,0 +1,42 @@
+"""New data goes through a result's time means, filters and removals, on any grid."""
+
+import numpy as np
+import pytest
+from cf_files import EAST, NORTH, noise, write
+
+import mpieof
+
+LAT, LON = np.arange(-60.0, 61, 15), np.arange(0.0, 360, 30)
+TIME = (
+    "time",
+    2.5 + 5 * np.arange(72 * 6),
+    {"units": "days since 2000-01-01", "calendar": "360_day"},
+)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"season": "DJF", "detrend": True},
+        {"resample": "monthly", "anomaly": "monthly", "filter": "4m:", "months": "JJA"},
+        {"resample": "monthly", "remove": "global-mean", "select": ["lon=-70:70", "lat=0:"]},
+        {"resample": "annual", "average": "lat", "select": ["lon=100:"]},
+    ],
+)
+def test_an_ensemble_on_a_finer_grid(team, tmp_path, options):
+    """The finer grid holds the coarse one's points, and the second member is the analysed data."""
+    data = noise(2, len(TIME[1]), len(LAT), len(LON))
+
+    def files():
+        axes = {"time": TIME, "lat": ("lat", LAT[::2], NORTH), "lon": ("lon", LON[::2], EAST)}
+        write(tmp_path / "coarse.nc", **axes, v=("time lat lon", data[1, :, ::2, ::2]))
+        axes |= {"lat": ("lat", LAT[::-1], NORTH), "lon": ("lon", LON, EAST)}
+        packed = (2 * data[:, :, ::-1]).astype("i2")
+        write(tmp_path / "fine.nc", **axes, v=("ens time lat lon", packed, {"scale_factor": 0.5}))
+
+    team.on_root(files)
+    mpieof.pca(tmp_path / "coarse.nc", 3, comm=team, **options).save(tmp_path / "r.nc")
+    result = mpieof.load(tmp_path / "r.nc", comm=team)
+    first, second = np.split(result.project(tmp_path / "fine.nc", regrid=True), 2)
+    np.testing.assert_allclose(second, result.pcs, atol=1e-6)
+    assert not np.allclose(first, second, atol=1)
