@@ -49,8 +49,12 @@ def read_field(team: Team, source: Source, room: Room, has_data: np.ndarray) -> 
     capacity = max(len(field.points), -(-source.grid.size // team.size))  # room for lent rows
     field.store = RowStore(capacity, columns, source.dtype, room.rows, room.scratch)
     receiver, total = _Receiver(source, field, has_data), source.grid.size * field.store.row_bytes
-    with kernels_for(source.grid.size * columns // team.size, team.threads):
+    source.landing = field.store.landing
+    with kernels_for(
+        source.grid.size * (source.columns_read or columns) // team.size, team.threads
+    ):
         read_checked(team, source, field.owners, receiver.receive, room.piece, total)
+    source.landing = None  # the source may outlive the store
 
     stored = np.flatnonzero(receiver.rows != NO_ROW)
     if (receiver.received[stored] != columns).any():

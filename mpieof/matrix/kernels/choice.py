@@ -19,6 +19,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 COMPILED_FROM = 2**24  # values on a rank
 MOST_THREADS = 8  # more would only queue for the interpreter
+THREAD_BYTES = 2**20  # less work than this is done before another thread has woken
 
 
 class BuildError(Exception):

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from mpieof.matrix.kernels.building import kernel, processor, suits
-from mpieof.matrix.kernels.choice import job
+from mpieof.matrix.kernels.choice import THREAD_BYTES, job
 from mpieof.matrix.kernels.language import (
     Array,
     loop,
@@ -29,7 +29,6 @@ from mpieof.parallel.pieces import Indices, as_array
 
 T = TypeVar("T")
 
-_THREAD_BYTES = 2**20  # less is done before another thread has woken
 _AHEAD_BYTES = 256  # how far along a line the transposition prefetches
 
 
@@ -45,7 +44,7 @@ def _lines(values: np.ndarray) -> np.ndarray | None:
 def _shared(work: Callable[[slice], T], values: np.ndarray) -> list[T]:
     """The job's threads each work on an equal part of the first axis of `values`."""
     threads = job().threads
-    count = max(1, min(threads, values.nbytes // _THREAD_BYTES))
+    count = max(1, min(threads, values.nbytes // THREAD_BYTES))
     parts = [slice(len(values) * i // count, len(values) * (i + 1) // count) for i in range(count)]
     return list(threaded_map(work, parts, threads))
 

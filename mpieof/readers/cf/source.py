@@ -11,6 +11,7 @@ from mpieof.climate.encoding import packing_by_column
 from mpieof.climate.region import Region
 from mpieof.climate.time.axis import TimeAxis
 from mpieof.climate.time.joining import Joined
+from mpieof.matrix.kernels.choice import job
 from mpieof.parallel.machine import threaded_map
 from mpieof.parallel.pieces import Indices, Piece, as_index
 from mpieof.parallel.team import Team
@@ -90,8 +91,8 @@ class VariableSource(Source):
                 values = buffer[: lines * stride].reshape(lines, stride)[:, :length]
                 values = values.T if self._time_last else values
                 targets = np.split(values, np.cumsum([len(read.columns) for read in reads])[:-1])
-                jobs = [(datasets[r.file], r, box, t) for r, t in zip(reads, targets, strict=True)]
-                self.rejected += sum(threaded_map(lambda job: self._fill(*job), jobs, team.threads))
+                calls = [(datasets[r.file], r, box, t) for r, t in zip(reads, targets, strict=True)]
+                self.rejected += sum(threaded_map(lambda c: self._fill(*c), calls, team.threads))
                 yield Piece(rows, columns, values.T)
 
     def _tasks(self, team: Team, entries: int) -> Iterator[tuple[list[Span], list[_Read]]]:
@@ -129,7 +130,10 @@ class VariableSource(Source):
         kept = prod(max(len(span.places) for span in axis) for axis in axes)
         rounds = -(-ranks // prod(map(len, axes)))  # enough pieces for every rank
         widest = max(1, min(entries // kept, -(-joined.time.size // rounds)))
-        cached = CACHED_PIECE_BYTES // self.dtype.itemsize // prod(map(min, tile, whole.shape))
+        # Each thread gets a few reads of a piece, so that none waits long for the others.
+        read_bytes = min(tiles.cached_bytes(), entries * self.dtype.itemsize) // job().threads // 2
+        read_entries = max(read_bytes, CACHED_PIECE_BYTES) // self.dtype.itemsize
+        cached = read_entries // prod(map(min, tile, whole.shape))
         extent = widest if self._time_last else min(widest, cached)
         order = np.argsort(joined.files, kind="stable")
         by_file = np.split(order, np.flatnonzero(np.diff(joined.files[order])) + 1)

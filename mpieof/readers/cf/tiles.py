@@ -8,14 +8,19 @@ from typing import NamedTuple
 import numpy as np
 
 from mpieof.climate.weights.measure import Box
+from mpieof.matrix.kernels.choice import job
 from mpieof.parallel.pieces import Indices
+from mpieof.readers.source import CACHED_PIECE_BYTES
 
 # Reading fewer neighbouring values than this saves nothing: a disk moves whole pages.
 SMALLEST_READ = 1024
 # With fewer steps, a piece would be stored a few bytes a row, and memory moves whole lines.
-FEWEST_STEPS = 32
+FEWEST_STEPS = 128
 # HDF5 takes about 7 kB for each chunk that one read touches, however small the chunks are.
 MOST_CHUNKS_A_READ = 512
+# Kernels go over a piece only a few times, so the last cache is near enough for them, and a large
+# piece spreads the interpreter's work thinner.
+_COMPILED_PIECE_BYTES = 2**23
 
 
 class Span(NamedTuple):
@@ -24,6 +29,11 @@ class Span(NamedTuple):
     run: slice
     picks: Indices
     places: np.ndarray  # ascending
+
+
+def cached_bytes() -> int:
+    """The best size for a piece that need not be sent, on which all threads work together."""
+    return _COMPILED_PIECE_BYTES * job().threads if job().compiled else CACHED_PIECE_BYTES
 
 
 def spans(indices: np.ndarray, chunk: int, extent: int) -> list[Span]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import groupby
+from math import prod
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,13 +16,13 @@ from mpieof.climate.grid import Grid
 from mpieof.errors import InputError
 from mpieof.parallel.pieces import Piece, slices
 from mpieof.parallel.team import Team
-from mpieof.readers.cf.tiles import inflating_bytes
+from mpieof.readers.cf.tiles import FEWEST_STEPS, cached_bytes, inflating_bytes
 from mpieof.readers.hdf5.library import open_hdf5, reading
 from mpieof.readers.hdf5.stored import Stored
 from mpieof.readers.hdf5.unwritten import fill_values
-from mpieof.readers.source import CACHED_PIECE_BYTES, Source, held_as
+from mpieof.readers.source import Source, held_as
 
-# Where a step's values lie together in the file, one read takes up to this many of them.
+# Where a step's values lie together in the file, one read takes at least this many of them.
 _RUN_OF_POINTS = 4096
 _LONGEST_UNCHECKED_SIDE = 10**8
 
@@ -179,12 +180,21 @@ class Hdf5Source(Source):
         self.reading_bytes = max(inflating_bytes(m.chunks, m.dtype, self.dtype) for m in matrices)
 
     def pieces(self, team: Team, limit: int) -> Iterator[Piece]:
+        buffer = np.empty(0, np.uint8)
         for index, tiles in groupby(self._tiles(team, limit), lambda tile: tile[0]):
             matrix, (top, left) = self._matrices[index], self._corners[index].tolist()
+            # Such a matrix gives each rank its own rows, whole, and as the store holds them.
+            as_held = not (matrix.chunks or matrix.is_turned or self._stacked or self._unpacks)
+            landing = self.landing if as_held and matrix.dtype == self.dtype else None
             with _opened(matrix) as stored:
                 for _, down, across in tiles:
                     box = (across, down) if matrix.is_turned else (down, across)
-                    values = self._decoded(stored.read(box), matrix.encoding)
+                    shape = [side.stop - side.start for side in box]
+                    if (out := landing and landing(shape[0])) is None:
+                        if len(buffer) < (size := prod(shape) * matrix.dtype.itemsize):
+                            buffer = np.empty(size, np.uint8)
+                        out = np.ndarray(shape, matrix.dtype.str, buffer)
+                    values = self._decoded(stored.read(box, out), matrix.encoding)
                     rows = range(top + down.start, top + down.stop)
                     columns = range(left + across.start, left + across.stop)
                     yield Piece(rows, columns, values.T if matrix.is_turned else values)
@@ -198,7 +208,7 @@ class Hdf5Source(Source):
     def _tiles(self, team: Team, limit: int) -> Iterator[tuple[int, slice, slice]]:
         """This rank's (file, points, steps): its own points, or whole chunks that lie near them."""
         mine, entries = team.share(self.grid.size), limit // self.dtype.itemsize
-        cached = min(limit, CACHED_PIECE_BYTES) // self.dtype.itemsize
+        cached = min(limit, cached_bytes()) // self.dtype.itemsize
         for index, matrix in enumerate(self._matrices):
             (points, steps), start = matrix.shape, int(self._corners[index, 0])
             low, high = (min(max(end - start, 0), points) for end in (mine.start, mine.stop))
@@ -207,7 +217,9 @@ class Hdf5Source(Source):
             if not matrix.chunks:
                 height, width = cached // steps, steps
                 if matrix.is_turned:
-                    height = max(1, min(max(height, _RUN_OF_POINTS), high - low, cached))
+                    # Runs a power of two apart would compete for a few places in the cache.
+                    height = max(height, _RUN_OF_POINTS, cached // FEWEST_STEPS - 16)
+                    height = max(1, min(height, high - low, cached))
                     width = cached // height
                 for down in slices(high, height, low):
                     yield from ((index, down, across) for across in slices(steps, width))

@@ -7,7 +7,11 @@ import numpy as np
 
 from mpieof.climate.weights.measure import Box
 from mpieof.errors import InputError
+from mpieof.matrix.kernels.choice import THREAD_BYTES, job
+from mpieof.parallel.machine import threaded_map
+from mpieof.parallel.pieces import slices
 from mpieof.readers.cf import tiles
+from mpieof.readers.hdf5.contiguous import Contiguous
 from mpieof.readers.hdf5.deflated import Deflated
 from mpieof.readers.hdf5.library import load_filters, reading
 
@@ -35,21 +39,43 @@ class Stored:
         load_filters(dataset)
         _limit_index_cache(dataset.file)
         large = self._chunk and prod(self._chunk) >= _QUICK_FROM
-        self._quick = Deflated(dataset) if large and Deflated.suits(dataset) else None
+        self._quick: Deflated | Contiguous | None = None
+        if large and Deflated.suits(dataset):
+            self._quick = Deflated(dataset)
+        elif Contiguous.suits(dataset):
+            self._quick = Contiguous(dataset)
 
-    def read(self, box: Box) -> np.ndarray:
-        """The numbers in a box, which may reach beyond the dataset. Threads may call it at once."""
-        out = np.empty([side.stop - side.start for side in box], self._dtype)
+    def read(self, box: Box, out: np.ndarray | None = None) -> np.ndarray:
+        """The numbers in a box, which may reach beyond the dataset. Threads may call it at once.
+
+        `out` is for them, if it is given. It must be C-contiguous, and of the dataset's type.
+        """
+        if out is None:
+            out = np.empty([side.stop - side.start for side in box], self._dtype)
         held = tuple(slice(s.start, min(s.stop, n)) for s, n in zip(box, self._shape, strict=True))
         if held != box:  # a NetCDF variable may have fewer records than its dimension
             self._leave_blank(out)
         if any(side.start >= side.stop for side in held):
             return out
-        for part in tiles.parts(held, self._chunk, 1 if self._quick else tiles.MOST_CHUNKS_A_READ):
-            place = tiles.within(part, box)
-            if not (self._quick and self._quick.copy(part, out[place])):
-                with reading(self._path):
-                    self._read_plainly(part, out, place)
+
+        def read_parts(parts: list[Box]) -> None:
+            for part in parts:
+                place = tiles.within(part, box)
+                if not (self._quick and self._quick.copy(part, out[place])):
+                    with reading(self._path):
+                        self._read_plainly(part, out, place)
+
+        threads = job().threads if self._quick and out.nbytes > THREAD_BYTES else 1
+        if self._chunk:
+            most = 1 if self._quick else tiles.MOST_CHUNKS_A_READ
+            parts = list(tiles.parts(held, self._chunk, most))
+        else:
+            top, bottom = held[0].start, held[0].stop
+            parts = [
+                (down, *held[1:]) for down in slices(bottom, -((top - bottom) // threads), top)
+            ]
+        shares = [parts[share] for share in slices(len(parts), -(-len(parts) // threads))]
+        list(threaded_map(read_parts, shares, threads))
         return out
 
     def _read_plainly(self, part: Box, out: np.ndarray, place: Box) -> None:

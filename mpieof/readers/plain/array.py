@@ -10,7 +10,8 @@ from mpieof.climate.grid import Grid
 from mpieof.errors import InputError, blaming
 from mpieof.parallel.pieces import Piece, boxes, slices
 from mpieof.parallel.team import Team
-from mpieof.readers.source import CACHED_PIECE_BYTES, Source, held_as
+from mpieof.readers.cf.tiles import cached_bytes
+from mpieof.readers.source import Source, held_as
 
 # Where a step's values lie together, a piece takes at least this many of them. It then uses whole
 # cache lines both where it is read and where it is stored.
@@ -64,7 +65,7 @@ class ArraySource(Source):
 
     def pieces(self, team: Team, limit: int) -> Iterator[Piece]:
         block, first = self._block, int(self._owners[team.rank])
-        entries = min(limit, CACHED_PIECE_BYTES) // self.dtype.itemsize
+        entries = min(limit, cached_bytes()) // self.dtype.itemsize
         height, width, count = entries // self.steps, self.steps, prod(block.shape[:-1])
         if abs(block.strides[-1]) > abs(block.strides[-2]):
             height = max(1, min(max(height, _RUN_OF_POINTS), count, entries))
