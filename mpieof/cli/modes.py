@@ -1,4 +1,4 @@
-"""The commands that use a result: `project`, `regress`, `reconstruct`, `rotate`, `pop` and `plot`."""
+"""The commands that use a stored result."""
 
 from argparse import Namespace
 from pathlib import Path

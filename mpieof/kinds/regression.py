@@ -34,7 +34,7 @@ class Regression(Kind):
         columns = {
             "strongest r": (result["strongest_correlation"], ".3f"),
             "significant %": (100 * result["significant_fraction"], ".1f"),
-            "largest p": (result["p_threshold"], ".2g"),
+            "p threshold": (result["p_threshold"], ".2g"),
         }
         rate = f"a false discovery rate of {FALSE_DISCOVERY_RATE:.0%}"
         return [*summary.table_of_modes(columns), f"Significant points are those that pass {rate}."]
@@ -88,7 +88,7 @@ def regress(result: Decomposition, data: Any, options: Options, lag: int) -> Dec
     later = f"; the field is {counted(abs(lag), 'step')} {'later' if lag > 0 else 'earlier'}"
     notes = [
         *summary.input_notes(loaded, own, options, gaps="left out"),
-        ("PCs", f"of {dict(result.notes)['Input']}, standardized"),
+        ("PCs", f"standardized, from {result.file.name if result.file else 'the result'}"),
         ("Pairs", f"{samples.size:,}: {samples.time.describe()}{later * bool(lag)}"),
         ("Test", "Student's, two-sided, with the effective number of pairs"),
     ]
@@ -113,6 +113,11 @@ class _Fit(RowStep):
             "correlation": Statistic("correlation with the PC", sizes, has_units=False),
             "p_value": Statistic("two-sided p-value of the correlation", sizes, has_units=False),
         }
+
+    @staticmethod
+    def keeps(options: Options, samples: Samples) -> np.ndarray:
+        """One column, so that rows that are no longer needed are not written back."""
+        return np.arange(1)
 
     def fit(self, rows: Rows, found: Found) -> Found:
         pairs, pcs = rows.at(self._columns), self._pcs
@@ -154,8 +159,9 @@ def _p_values(r: np.ndarray, counts: np.ndarray, persistence: np.ndarray) -> np.
 
 
 def _result_field(field: Field) -> Field:
-    """A field with the three maps alone."""
-    maps = {name: field.maps[name] for name in ("regression", "correlation", "p_value")}
+    """A field without the steps' statistics, but for those by which a figure chooses a level."""
+    names = "regression", "correlation", "p_value", "weights", "scale"
+    maps = {name: field.maps[name] for name in names}
     maps["regression"] = replace(maps["regression"], precise=False)
     maps["correlation"] = replace(maps["correlation"], units="1", precise=False)
     return replace(field, maps=maps, earlier=None)
@@ -174,7 +180,7 @@ def _significance(team: Team, fields: list[Field], modes: int) -> dict[str, Arra
     return {
         "strongest_correlation": by_mode(strongest, "correlation of the largest magnitude"),
         "significant_fraction": by_mode(fraction, "fraction of the points that is significant"),
-        "p_threshold": by_mode(threshold, "largest p-value that passes the false discovery rate"),
+        "p_threshold": by_mode(threshold, "p-value up to which points are significant"),
     }
 
 

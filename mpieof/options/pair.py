@@ -12,7 +12,7 @@ from mpieof.options import WEIGHTINGS, Options, flag_of, whole_number
 # The options that the right field has for itself, as `--with-var` and so on.
 OWN = "var", "select", "weights"
 # Those of `pca` that have no meaning for two fields.
-REFUSED = "recipe", "hilbert", "lags", "lag_step", "bootstrap", "align_to", "recipe"
+REFUSED = "hilbert", "lags", "lag_step", "bootstrap", "align_to", "recipe"
 _COUNTS = {"lag": whole_number(-(10**9), 10**9), "cca": whole_number(1)}
 ADDED = (*(f"with_{name}" for name in OWN), *_COUNTS)
 SHARED = [option.name for option in fields(Options) if option.name not in REFUSED]

@@ -69,8 +69,13 @@ def test_the_analysed_field_gives_the_results_own_maps(team, tmp_path, modes):
     maps = modes.regress(tmp_path / "sst.nc")
     np.testing.assert_allclose(maps.regression, modes.regression, atol=1e-4)
     np.testing.assert_allclose(maps.correlation, modes.correlation, atol=1e-4)
-    maps.plot(tmp_path / "maps.png", 1)
-    assert (tmp_path / "maps.png").stat().st_size
+
+
+def test_maps_on_levels_are_drawn(team, tmp_path, modes):
+    with xr.open_dataset(tmp_path / "sst.nc") as file:
+        levels = xr.concat([file.sst.load(), 3 * file.sst], "level")
+    modes.regress(levels).plot(tmp_path / "maps.png", 1)
+    assert (tmp_path / "maps.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_each_member_of_a_field_pairs_with_the_one_index(team, tmp_path, modes):

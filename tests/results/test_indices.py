@@ -161,3 +161,29 @@ def test_a_result_shows_as_html_and_can_be_pickled(tmp_path):
     assert "<b>" not in result._repr_html_()
     copy = pickle.loads(pickle.dumps(result))
     np.testing.assert_array_equal(copy.reconstruct(), result.reconstruct())
+
+
+def test_the_nao_was_lowest_in_the_winter_of_2010(team):
+    path = pytest.importorskip("eofs.examples").example_data_path("hgt_djf.nc")
+    result = mpieof.pca(path, 1, recipe="nao", comm=team)
+    assert result.time.label(result.pcs.argmin()).startswith("2010-01")
+    assert "nao: --select lat=20:80 --select lon=-90:40 --season DJF" in str(result)
+
+
+@pytest.mark.parametrize("stretch", [0.8, 1.25])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_rmm_has_its_order_and_signs_whichever_mode_is_stronger(team, stretch, sign):
+    time, lon = xr.date_range("2001", "2004"), np.arange(5.0, 360, 15)
+    phase, x = np.arange(len(time))[:, None, None] * 2 * np.pi / 45, np.radians(lon - 125)
+    index = np.stack([np.cos(phase), np.sin(phase)]) * sign
+
+    def wave(shift):
+        shapes = -stretch * index[0] * np.cos(x + shift) - index[1] * np.sin(x + shift)
+        return ("time", "lat", "lon"), shapes * np.ones((3, 1))
+
+    coords = smooth(np.array([-10.0, 0, 10]), lon).drop_vars("time").coords
+    data = xr.Dataset({"olr": wave(0), "u850": wave(1), "u200": wave(2)}, {"time": time, **coords})
+    result = mpieof.pca(data, recipe="rmm", var=["olr", "u850", "u200"], comm=team)
+    assert (np.diff(result.singular_values) > 0) == (stretch < 1)
+    np.testing.assert_allclose(result.singular_values, np.linalg.norm(result.pcs, axis=0))
+    assert np.diag(np.corrcoef(result.pcs.T, index[:, 120:, 0, 0])[:2, 2:]).min() > 0.95
