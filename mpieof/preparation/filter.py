@@ -47,13 +47,9 @@ class Filter(RowStep):
         super().__init__(context)
         assert self.options.filter
         short, long = self.options.filter.shortest, self.options.filter.longest
-        band = (
-            f"of {short} to {long}"
-            if short and long
-            else f"over {short}"
-            if short
-            else f"under {long}"
-        )
+        band = f"of {short} to {long}"
+        if not (short and long):
+            band = f"over {short}" if short else f"under {long}"
         self.words = f"periods {band} kept, by Lanczos weights"
 
     @staticmethod

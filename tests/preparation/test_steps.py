@@ -58,7 +58,9 @@ def test_each_step_alone(team, tmp_path, options):
 
 
 @pytest.mark.parametrize("seed", range(16))
-def test_steps_in_combination(team, tmp_path, seed):
+def test_steps_in_combination(team, tmp_path, monkeypatch, seed):
+    if seed % 4 == 0:
+        monkeypatch.setattr("mpieof.preparation.memory.piece_bytes", lambda *_, **__: 20000)
     random = np.random.default_rng(seed)
 
     def one_of(*choices):
