@@ -2,21 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from mpieof.climate.time.periods import Shares
 from mpieof.errors import InputError
-from mpieof.matrix.kernels.portable import CACHED_VALUES
+from mpieof.matrix.kernels.choice import kernels_for
+from mpieof.matrix.kernels.summing import group_sums
 from mpieof.parallel.exchange import deliver
-from mpieof.parallel.machine import threaded_map
-from mpieof.parallel.pieces import Indices, Piece, as_array, as_index, slices
+from mpieof.parallel.pieces import Indices, Piece, as_array, as_index
 from mpieof.parallel.team import Team
 from mpieof.readers.source import Source
 
-# One product sums this many means at most, since its work grows with their number.
-_MEANS_AT_ONCE = 8
 _ROUNDING = 1e-9  # of a sum of shares
 
 
@@ -43,8 +40,9 @@ class MeanSource(Source):
         self.dtype, self.excluded = np.dtype(np.float64), given.excluded
         # A rank with files of its own holds two open means: its first, and the one at hand.
         self.reading_bytes = given.reading_bytes + 2 * 16 * given.grid.size
-        self.columns_read = len(shares.mean)
-        self._shares, self._least = shares, max(1 - max_missing - _ROUNDING, _ROUNDING)
+        self._means, self._least = shares.mean, max(1 - max_missing - _ROUNDING, _ROUNDING)
+        scale, offset = given.packing or (1, 0)
+        self._terms = np.stack([shares.share * scale, shares.share * offset, shares.share])
         self._steps = np.bincount(shares.mean[shares.mean >= 0])
         self._open: dict[tuple[object, int], _Open] = {}
         self._regrouped: dict[int, np.ndarray] | None = None
@@ -53,7 +51,7 @@ class MeanSource(Source):
         return self._given.owners(team)
 
     def origin(self, point: int, column: int) -> str:
-        return self._given.origin(point, int(np.argmax(self._shares.mean == column)))
+        return self._given.origin(point, int(np.argmax(self._means == column)))
 
     def pieces(self, team: Team, limit: int) -> Iterator[Piece]:
         if (regrouped := self._regrouped) is not None:
@@ -64,9 +62,10 @@ class MeanSource(Source):
                 yield Piece(rows + mine.start, np.array([mean]), self._divided(sums[:, None, rows]))
             return
         self._open = {}
-        with team.blas_threads(1):
+        values = self.grid.size * len(self._means) // team.size
+        with team.blas_threads(1), kernels_for(values, team.threads):
             for piece in self._given.read(team, limit):
-                if piece.values.size and (finished := self._add(piece, team.threads)):
+                if piece.values.size and (finished := self._add(piece)):
                     yield finished
 
     def regroup(self, team: Team, limit: int) -> bool:
@@ -91,17 +90,15 @@ class MeanSource(Source):
         self._regrouped = regrouped
         return True
 
-    def _add(self, piece: Piece, threads: int) -> Piece | None:
+    def _add(self, piece: Piece) -> Piece | None:
         """Take in a piece, and return the means that it completes."""
-        rows, targets = piece.rows, self._shares.mean[as_index(piece.columns)]
+        rows, targets = piece.rows, self._means[as_index(piece.columns)]
         means, steps = np.unique(targets[targets >= 0], return_counts=True)
-        sums = np.empty((2, len(means), len(rows)))
-        for some in slices(len(means), _MEANS_AT_ONCE):
-            chosen = np.flatnonzero((targets >= means[some][0]) & (targets <= means[some][-1]))
-            columns = as_array(piece.columns)[chosen]
-            shares = (targets[chosen] == means[some, None]) * self._shares.share[columns]
-            add_up = partial(self._add_up, piece, chosen, shares, sums[:, some])
-            list(threaded_map(add_up, list(slices(len(rows), -(-len(rows) // threads))), threads))
+        groups = np.where(targets < 0, -1, np.searchsorted(means, targets))
+        terms = self._terms.take(as_array(piece.columns), axis=1)
+        sums = group_sums(piece.values, groups, terms, len(means))
+        if not np.isfinite(sums[0]).all():
+            self._refuse_infinity(piece, targets >= 0)
         tile = rows if isinstance(rows, range) else rows.tobytes()
         for i in np.flatnonzero(steps < self._steps[means]).tolist():
             key = tile, int(means[i])
@@ -115,36 +112,12 @@ class MeanSource(Source):
             return None
         return Piece(rows, means[done], self._divided(sums[:, as_index(done)]))
 
-    def _add_up(
-        self, piece: Piece, chosen: np.ndarray, shares: np.ndarray, out: np.ndarray, rows: slice
-    ) -> None:
-        """Set the (2, means, rows) sums of some `chosen` columns, from (means, chosen) shares."""
-        columns, picks = as_array(piece.columns)[chosen], as_index(chosen)
-        packing = self._given.packing
-        factors = shares * packing[0][columns] if packing else shares
-        shifts = shares * packing[1][columns] if packing else np.zeros(shares.shape)
-        whole, shift = shares.sum(axis=1)[:, None], shifts.sum(axis=1)[:, None]
-        for part in slices(rows.stop, max(16, CACHED_VALUES // len(columns)), rows.start):
-            stored = piece.values[part, picks].T
-            sums, valid = out[:, :, part]
-            with np.errstate(invalid="ignore"):
-                np.add(factors @ stored.astype(float, copy=False), shift, out=sums)
-            valid[...] = whole
-            if not (gappy := ~np.isfinite(sums).all(axis=0)).any():
-                continue
-            sums[:, gappy] = valid[:, gappy] = 0
-            # Most such points are land, and need no more work.
-            if len(partly := np.flatnonzero(gappy & ~np.isnan(np.fmax.reduce(stored)))):
-                values = stored[:, partly].astype(float)
-                for step, i in np.argwhere(np.isinf(values))[:1]:
-                    point = int(piece.rows[part.start + partly[i]])
-                    raise InputError(
-                        f"{self._given.origin(point, int(columns[step]))}: the value is infinite. "
-                        "Mend it, or mark it as missing (NaN)."
-                    )
-                present = ~np.isnan(values)
-                sums[:, partly] = factors @ np.where(present, values, 0) + shifts @ present
-                valid[:, partly] = shares @ present
+    def _refuse_infinity(self, piece: Piece, counts: np.ndarray) -> None:
+        for i, j in np.argwhere(np.isinf(piece.values) & counts)[:1]:
+            where = self._given.origin(int(piece.rows[i]), int(piece.columns[j]))
+            raise InputError(
+                f"{where}: the value is infinite. Mend it, or mark it as missing (NaN)."
+            )
 
     def _divided(self, sums: np.ndarray) -> np.ndarray:
         """(rows, means) values from (2, means, rows) sums."""

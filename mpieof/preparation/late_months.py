@@ -29,7 +29,7 @@ class LateMonths(RowStep):
 
     @staticmethod
     def keeps(options: Options, samples: Samples) -> np.ndarray:
-        months = clock.dates_of(*samples.time.sure_dates("--months"))[1][samples.step]
+        months = clock.dates_of(*samples.valid.sure_dates("--months"))[1]
         if not len(kept := np.flatnonzero(np.isin(months, options.months))):
             raise InputError(f"--months leaves no step of {samples.time.describe()}.")
         return kept

@@ -12,6 +12,7 @@ from math import ceil, inf
 from pathlib import Path
 from typing import NamedTuple
 
+from mpieof.climate.resampling import basis_size
 from mpieof.errors import InputError, blaming
 from mpieof.loading.reading import Room
 from mpieof.matrix.rows import LARGE
@@ -21,7 +22,7 @@ from mpieof.parallel.team import Team
 from mpieof.preparation.steps import values_held, wanted
 from mpieof.readers.source import Input
 from mpieof.runtime.sizes import MIB, counted, format_size
-from mpieof.svd.methods import vectors_held
+from mpieof.svd.methods import cost_of, vectors_held
 from mpieof.svd.search import SPARE_VECTORS
 
 # Python with its libraries, the compiled kernel and the reading buffers. `--memory` is on top.
@@ -97,10 +98,17 @@ class Workload:
         width = min(k + max(options.oversample, SPARE_VECTORS), columns)
         held = vectors_held(options, rows, columns, job.ranks, streamed)
         threads = job.threads if rows * columns >= LARGE * job.ranks else 1
+        # Lags and complex modes send several vectors through the rows for each of the solver's.
+        cost, basis = cost_of(options), min(basis_size(k), columns) * bool(options.bootstrap)
+        carried = max(cost * width, basis)
         # Each thread has a copy of a pass's vectors, their sums, and the sums of earlier rows.
-        by_step = columns * (held.others + 3 * threads * width)
-        by_point = -(-rows // job.ranks) * (_BY_POINT + values_held(options, columns) + width + k)
+        by_step = columns * (
+            held.others + 3 * threads * carried + 2 * (carried - width) + 4 * basis
+        )
+        maps = cost * (width + k) + 4 * (cost - 1) + 3 * basis // 2
+        by_point = -(-rows // job.ranks) * (_BY_POINT + values_held(options, columns) + maps)
         factors = 2 * (job.ranks.bit_length() + 1) * width**2  # along TSQR's tree
+        factors += 3 * k * basis**2
         each = 8 * (by_point + by_step + factors) + self.reading_bytes
         return Need(each, 8 * columns * (held.root - held.others))
 

@@ -55,7 +55,6 @@ class Source(ABC):
     # While its own rows are stored as they come: memory for the next so many whole rows, or None
     # where there is none. A piece that is read into it need not be copied.
     landing: Callable[[int], np.ndarray | None] | None = None
-    columns_read = 0  # if it reads more columns than it gives
     # The source whose pieces this one changes as they come. The checks are made on that.
     wrapped: "Source | None" = None
     screen: Callable[[Piece], Piece] | None = None  # set by `read_checked`, for `read`

@@ -26,6 +26,8 @@ def assert_means(means, expected):
 @pytest.mark.parametrize("calendar", YEAR)
 def test_packed_files_that_split_their_periods(team, tmp_path, monkeypatch, calendar):
     monkeypatch.setattr("mpieof.preparation.memory.piece_bytes", lambda *_, **__: 1500)
+    if calendar == "noleap":
+        monkeypatch.setattr("mpieof.matrix.kernels.choice.COMPILED_FROM", 0)
     data, paths = record(200, 0.25, 20.5, calendar, gaps=0.02), []
     data.values[0, 200:225, 0, 0] = np.nan
     for i, steps in enumerate(np.array_split(np.arange(800), 7)):
