@@ -51,12 +51,14 @@ def nao_and_regress(bench, psl, cdo):
         "mpieof": bench.mpieof("pca", *psl, "--recipe", "nao", "-k", 2, "-o", out("nao.nc")),
         "xarray, xeofs": bench.script(PEERS, "nao", out("nao-xeofs.nc"), *psl),
     }
+    # As text, these are not taken for outputs, which are deleted before each run.
+    ours, theirs = (str(out(name)) for name in ("nao.nc", "nao-xeofs.nc"))
     regress = {
-        "mpieof": bench.mpieof("regress", out("nao.nc"), *psl, "-o", out("maps.nc")),
-        "xarray, xeofs": bench.script(PEERS, "regress", out("x.nc"), out("nao-xeofs.nc"), *psl),
+        "mpieof": bench.mpieof("regress", ours, *psl, "-o", out("maps.nc")),
+        "xarray, xeofs": bench.script(PEERS, "regress", out("x.nc"), theirs, *psl),
     }
     if cdo:
-        cdo = [cdo, "-s", "-O", "-P", bench.ranks]
+        cdo = [cdo, "-s", "-O", "-P", len(os.sched_getaffinity(0))]
         means, anomalies, eofs = (draft(f"cdo-{name}.nc") for name in ("means", "anomaly", "eofs"))
         # The first and the last winter are cut.
         winters = [f"seltimestep,2/{len(psl)}", "-seasmean"]
@@ -96,7 +98,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--data", type=Path, required=True, help="where the inputs are kept")
     parser.add_argument("--scale", type=float, default=1, help="of the number of years")
-    parser.add_argument("--ranks", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--ranks", type=int, default=1, help="one rank uses threads")
     parser.add_argument("--repeats", type=int, default=2)
     parser.add_argument("--cdo", default=shutil.which("cdo"), help="without it, CDO is left out")
     arguments = parser.parse_args()

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from mpieof.climate.time import periods
+from mpieof.climate.time.calendars import DAY
 from mpieof.errors import InputError
 from mpieof.loading.means import MeanSource
 from mpieof.options import Options
@@ -50,6 +51,9 @@ class TimeMeans(Step):
     @staticmethod
     def reading(data: Input, options: Options) -> Input:
         (period, option), time, samples = _period(options), data.time, data.samples
+        time.dates(option)
+        if options.recipe and period.cycle == 1 and periods.durations(time).min() > 45 * DAY:
+            return data  # a recipe takes monthly means only of finer data
         if periods.is_averaged(time, period, option):
             note = f"the input has one step for each {period.noun} already"
             return replace(data, notes=[*data.notes, ("Means", note)])
