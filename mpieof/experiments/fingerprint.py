@@ -10,6 +10,7 @@ from typing import Any
 from mpieof.errors import InputError, blaming
 from mpieof.experiments.sweep import Sweep, names_a_path
 from mpieof.options import completed, options_with, weights_file
+from mpieof.readers.locations import ZARR_METADATA, require_extra, url_of
 from mpieof.results.files import read_settings
 from mpieof.runtime.sizes import MIB
 
@@ -48,10 +49,10 @@ def staleness(result: Path, fingerprint: dict[str, Any]) -> str | None:
 
 
 def _digest(paths: list[Path], home: Path) -> str:
-    files = [(file, path) for path in paths for file in _files(path)]
+    files = [(file, path) for path in paths if not url_of(path) for file in _files(path)]
     stats = [_stat(file) for file, _ in files]
     small = sum(stat.st_size for stat in stats) <= HASHED_BYTES
-    digest = hashlib.sha256()
+    digest = hashlib.sha256("".join(map(_remote, filter(None, map(url_of, paths)))).encode())
     for (file, given), stat in zip(files, stats, strict=True):
         if small:
             with blaming(file):
@@ -62,12 +63,20 @@ def _digest(paths: list[Path], home: Path) -> str:
     return digest.hexdigest()[:32]
 
 
+def _remote(url: str) -> str:
+    """A store at a URL is known by its address and its metadata."""
+    require_extra("zarr", url)
+    from mpieof.readers.zarr.dataset import contents_of
+
+    return f"{url} {contents_of(url).headers}"
+
+
 def _files(path: Path) -> Iterator[Path]:
     """A file, or those under a directory. Hidden ones, such as checksums, are not data."""
     with blaming(path):
         if path.is_dir():
             for child in sorted(path.iterdir()):
-                if not child.name.startswith("."):
+                if child.name in ZARR_METADATA or not child.name.startswith("."):
                     yield from _files(child)
         elif path.is_file():
             yield path

@@ -12,6 +12,7 @@ from mpieof.errors import InputError
 from mpieof.experiments.config import SWEPT, read_config, within
 from mpieof.experiments.platforms import Platform
 from mpieof.options import METHODS, WEIGHTINGS, Options, options_with
+from mpieof.readers.locations import url_of
 
 RESULTS, EVENT_LOGS = "data", "eventLogs"
 _RESULT_NAME = re.compile(rf".*-({'|'.join(METHODS)})-[0-9]+\.nc")
@@ -91,6 +92,8 @@ def _expanded(text: str, as_pattern: bool = False) -> str:
 
 def _matches(text: str, home: Path) -> list[Path]:
     """The file or directory that `text` names, or else those that it matches, in text order."""
+    if url_of(_expanded(text)):
+        return [Path(_expanded(text))]
     literal, results = home / _expanded(text), (home / RESULTS).resolve()
     if os.path.exists(literal):  # noqa: PTH110 (Path.exists raises on a name that is too long)
         found = [literal]

@@ -84,6 +84,7 @@ class Dataset(ABC):
     attrs: dict[str, Any]  # the global attributes
     unlimited: frozenset[str] = frozenset()
     file_bytes: int | None = None
+    reads_at_once = 1  # more where reads mostly wait for a network, and so need no core each
 
     @abstractmethod
     def read(self, name: str, box: Box) -> np.ndarray:

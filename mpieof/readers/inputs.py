@@ -2,10 +2,11 @@
 
 import glob
 import os
+import re
 import sys
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from mpieof.errors import InputError, blaming
 from mpieof.options import WEIGHTINGS, Options, weights_file
 from mpieof.parallel.team import Team
 from mpieof.readers.cf.opening import open_fields
+from mpieof.readers.locations import is_zarr_directory, require_extra, url_of, zarr_in_zip
 from mpieof.readers.parts import part_files
 from mpieof.readers.plain import matrices
 from mpieof.readers.source import Checks, Input
@@ -47,7 +49,13 @@ class Candidate:
             if path.exists() and not path.is_file():
                 raise InputError(f"{path} is a pipe or a device. Give a file.")
             with path.open("rb") as file:
-                return file.read(64)
+                return file.read(256)
+
+
+class Locations(list[str]):
+    """Paths and URLs. They stay text, since a Path spoils a URL."""
+
+    given: list[str]  # for each, the input or pattern by which the user named it
 
 
 class Format(NamedTuple):
@@ -56,8 +64,9 @@ class Format(NamedTuple):
     name: str
     recognises: Callable[[Candidate], bool]
     # Takes the locations, and a name for them in messages. Collective.
-    open: Callable[[Team, list[str], str, Options], Input]
+    open: Callable[[Team, Locations, str, Options], Input]
     takes_directories: bool = False
+    extra: str | None = None  # which installs the libraries that it needs
 
 
 def _is_hdf5(candidate: Candidate) -> bool:
@@ -79,10 +88,41 @@ def _is_netcdf(candidate: Candidate) -> bool:
     return is_netcdf(candidate.first_file)
 
 
-def _open_netcdf(team: Team, locations: list[str], name: str, options: Options) -> Input:
+def _open_netcdf(team: Team, locations: Locations, name: str, options: Options) -> Input:
     from mpieof.readers.netcdf.file import NetcdfFile
 
-    return open_fields(team, [partial(NetcdfFile, Path(each)) for each in locations], name, options)
+    openers = [partial(NetcdfFile, Path(each)) for each in locations]
+    return open_fields(team, openers, name, options, locations.given)
+
+
+def _is_zarr(candidate: Candidate) -> bool:
+    path = candidate.path
+    if url_of(candidate.location) or is_zarr_directory(path):
+        return True
+    return candidate.head.startswith(b"PK") and path.is_file() and zarr_in_zip(path) is not None
+
+
+def _open_zarr(team: Team, locations: Locations, name: str, options: Options) -> Input:
+    from mpieof.readers.zarr.dataset import zarr_openers
+
+    return open_fields(team, zarr_openers(team, locations), name, options, locations.given)
+
+
+def _is_grib(candidate: Candidate) -> bool:
+    """A bulletin's heading may come before the first message."""
+    return bool(re.search(rb"GRIB...[\x01\x02]", candidate.head, re.DOTALL))
+
+
+def _open_grib(team: Team, locations: Locations, name: str, options: Options) -> Input:
+    from mpieof.readers.grib.dataset import GribFiles
+    from mpieof.readers.grib.scan import number_by_input, scan
+
+    found = scan(team, locations)
+    if "files" in options.samples:  # they make one dataset, so they must be told apart within it
+        number_by_input(found, locations.given)
+        options = replace(options, samples=tuple(s for s in options.samples if s != "files"))
+    dataset = GribFiles(name, locations, found, options)
+    return open_fields(team, [lambda: dataset], name, options)
 
 
 def _starts_with(signature: bytes) -> Callable[[Candidate], bool]:
@@ -92,13 +132,14 @@ def _starts_with(signature: bytes) -> Callable[[Candidate], bool]:
 # The first row that recognises an input has it. A format that is known by its location alone, such
 # as a URL or a store of many files, belongs above those that read a head.
 FORMATS = (
+    Format("Zarr", _is_zarr, _open_zarr, takes_directories=True, extra="zarr"),
     Format("NetCDF", _is_netcdf, _open_netcdf),
     Format("HDF5", _is_hdf5, matrices.open_hdf5_matrix),
     Format("Parquet", _starts_with(b"PAR1"), matrices.open_parquet_matrix, takes_directories=True),
     Format("Avro", _starts_with(b"Obj\x01"), matrices.open_avro_matrix, takes_directories=True),
+    Format("GRIB", _is_grib, _open_grib, extra="grib"),
 )
 _CONVERTIBLE = {
-    b"GRIB": "GRIB: convert it with `cdo -f nc4 copy`",
     b"\x1f\x8b": "compressed with gzip: unpack it first",
     b"PK\x03\x04": "a zip archive: unpack it first",
     b"\x0e\x03\x13\x01": "HDF4: convert it with `h4tonccf_nc4`",
@@ -109,7 +150,7 @@ _CONVERTIBLE = {
 def _named(data: Any) -> list[str] | None:
     items = data if isinstance(data, list | tuple) else [data]
     named = all(isinstance(item, str | os.PathLike) for item in items)
-    return [os.fspath(item) for item in items] if named else None
+    return [url_of(item) or os.fspath(item) for item in items] if named else None
 
 
 def _is_labelled(data: Any) -> bool:
@@ -134,16 +175,18 @@ def outline(data: Any) -> Any:
     return f"an xarray object with {', '.join(sorted(parts))}"
 
 
-def _locations(team: Team, data: Any) -> list[str] | None:
-    """What `data` names, with patterns expanded. They stay text, since a Path spoils a URL."""
+def _locations(team: Team, data: Any) -> Locations | None:
+    """What `data` names, with patterns expanded."""
     if (items := _named(data)) is None:
         return None
 
-    def expand() -> list[str]:
-        locations = []
+    def expand() -> Locations:
+        locations = Locations()
+        locations.given = []
         for item in (os.path.expanduser(item) for item in items):  # noqa: PTH111
             matches = [] if os.path.lexists(item) else sorted(glob.glob(item))  # noqa: PTH207
             locations += matches or [item]
+            locations.given += [item] * max(1, len(matches))
         if not locations:
             raise InputError("no input was given.")
         return locations
@@ -166,14 +209,14 @@ def files_read(inputs: list[Path], options: Options) -> list[Path]:
 def open_input(team: Team, data: Any, options: Options) -> Input:
     """Open files, an xarray object, or this rank's points as a table or an array."""
     locations = _locations(team, data)
-    watch = Watch(team, list(map(Path, locations or [])))
+    watch = Watch(team, list(map(Path, locations or [])), options.var)
     opened = _open(team, data, locations, options)
     for source in opened.sources:
         source.checks = Checks(options.valid_range, options.missing_value, watch.confirm_unchanged)
     return opened
 
 
-def _open(team: Team, data: Any, locations: list[str] | None, options: Options) -> Input:
+def _open(team: Team, data: Any, locations: Locations | None, options: Options) -> Input:
     if locations is not None:
         first, last = locations[0], locations[-1]
         name = first if len(locations) == 1 else f"{len(locations)} files ({first} … {last})"
@@ -210,6 +253,8 @@ def _row_for(candidate: Candidate) -> int:
             if not each.takes_directories and candidate.path.is_dir():
                 pattern = f"{candidate.path / '*'}{candidate.first_file.suffix}"
                 raise InputError(f"{candidate.path} is a directory. Name its files: {pattern}")
+            if each.extra:
+                require_extra(each.extra, candidate.location)
             return row
     *others, last = (each.name for each in FORMATS)
     unknown = f"not a {', '.join(others)} or {last} file" if candidate.head else "empty"

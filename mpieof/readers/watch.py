@@ -1,21 +1,26 @@
 """Noticing that an input has changed while it was being read."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from mpieof.errors import InputError
 from mpieof.parallel.team import Team
+from mpieof.readers.locations import is_zarr_directory, zarr_entries
 from mpieof.readers.parts import part_files
 
 
 class Watch:
-    """Some files or directories of parts, as they are now. Each rank watches its share."""
+    """Some files, directories of parts or stores of `variables`, as they are now. Each rank watches its share."""
 
-    def __init__(self, team: Team, paths: Sequence[Path]) -> None:
+    def __init__(self, team: Team, paths: Sequence[Path], variables: Collection[str] = ()) -> None:
         self._team = team
-        files = team.on_root(lambda: [file for path in paths for file in part_files(path)])
-        self._states = {files[i]: _state(files[i]) for i in team.share(len(files))}
+        shares = None
+        with team.agreed():
+            if team.is_root:
+                files = [str(file) for path in paths for file in _files(path, variables)]
+                shares = [files[rank :: team.size] for rank in range(team.size)]
+        self._states = {file: _state(file) for file in team.scatter(shares)}
         team.barrier()  # no rank may read a file before its state has been taken
 
     def confirm_unchanged(self) -> None:
@@ -28,7 +33,11 @@ class Watch:
                     )
 
 
-def _state(path: Path) -> tuple[int, int, int] | None:
+def _files(path: Path, variables: Collection[str]) -> list[Path]:
+    return list(zarr_entries(path, variables)) if is_zarr_directory(path) else part_files(path)
+
+
+def _state(path: str) -> tuple[int, int, int] | None:
     try:
         # NFS answers `stat` from a cache, which opening the file renews.
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
