@@ -37,7 +37,10 @@ def is_zarr_directory(path: Path) -> bool:
 
 def zarr_in_zip(path: Path) -> str | None:
     """The folder of a zip file that is the top of a Zarr store: "" for the file's own top."""
-    with blaming(f"{path} is a damaged zip file", zipfile.BadZipFile), zipfile.ZipFile(path) as file:
+    with (
+        blaming(f"{path} is a damaged zip file", zipfile.BadZipFile),
+        zipfile.ZipFile(path) as file,
+    ):
         names = file.namelist()
     tops = (PurePosixPath(name) for name in names if name.endswith(ZARR_METADATA))
     top = min(tops, key=lambda name: len(name.parts), default=None)

@@ -37,7 +37,7 @@ GRID = {
 
 def message(values, edition=2, sample=None, **keys):
     handle = eccodes.codes_grib_new_from_samples(f"{sample or 'regular_ll_pl'}_grib{edition}")
-    usual = {"dataTime": 0, "bitsPerValue": 16, "bitmapPresent": int(np.isnan(values).any())}
+    usual = {"paramId": 130, "dataTime": 0, "bitsPerValue": 16, "bitmapPresent": int(np.isnan(values).any())}
     for key, value in (({} if sample else GRID) | usual | keys).items():
         eccodes.codes_set(handle, key, value)
     eccodes.codes_set(handle, "missingValue", 1e10)
@@ -158,7 +158,7 @@ def test_each_message_of_a_ragged_ensemble_is_a_sample(team, tmp_path):
         for field, (day, number, step) in zip(data, cases, strict=True)
     ]
     path = team.on_root(lambda: write(tmp_path / "a", messages))
-    assert_analysis(mpieof.pca(path, 3), data, AREAS)
+    assert_analysis(mpieof.pca(path, 3), data[[0, 2, 4, 6, 1, 3, 5, 7]], AREAS)
     assert_analysis(mpieof.pca(path, 3, select="step=24"), data[1::2], AREAS)
 
 
@@ -170,8 +170,8 @@ def test_lagged_members_of_a_seasonal_forecast_share_their_months(tmp_path):
         keys = {"dataDate": start, "number": number, "verifyingMonth": 201601 + first + lead}
         messages.append(message(data[number, first, lead], **local, **keys))
     path = write(tmp_path / "a", messages)
-    assert_analysis(alone(path, 3), data.reshape(8, -1), AREAS)
-    assert_analysis(alone(path, 3, months=[2]), data[:, [0, 1], [1, 0]].reshape(4, -1), AREAS)
+    assert_analysis(alone(path, 3), data.transpose(2, 0, 1, 3, 4).reshape(8, -1), AREAS)
+    assert_analysis(alone(path, 3, months=[2]), np.r_[data[:, 1, 0], data[:, 0, 1]], AREAS)
 
 
 @pytest.mark.parametrize("edition", [1, 2])

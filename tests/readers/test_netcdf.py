@@ -235,7 +235,7 @@ def test_a_file_may_be_closed_while_another_is_read(tmp_path):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(b"", "empty"), (b"GRIB1234", "cdo -f nc4"), (b"PK\x03\x04", "zip"), (b"<html>", "not a")],
+    [(b"", "empty"), (b"PK\x03\x04", "zip"), (b"<html>", "not a")],
 )
 def test_other_formats_are_named(tmp_path, content, message):
     (tmp_path / "a.nc").write_bytes(content)

@@ -8,15 +8,16 @@ from contextlib import contextmanager
 from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import launching
 import numpy as np
 import pytest
 import xarray
 import zarr
 from cf_files import DATA, LAT, LON, alone, assert_analysis, assert_read, assert_usable
+from zarr import codecs
 
 import mpieof
 from mpieof import InputError
-from mpieof.cli.main import main
 from mpieof.options import Options
 from mpieof.parallel.team import Team
 from mpieof.readers.inputs import open_input
@@ -116,8 +117,28 @@ def test_a_damaged_chunk_is_refused(team, tmp_path, version, key, kept):
             chunk.write_bytes(chunk.read_bytes()[:kept])
 
     team.on_root(damaged)
-    with pytest.raises(InputError, match=f"a: v cannot be read.*{key}"):
+    with pytest.raises(InputError, match=f"a: {key} cannot be read"):
         mpieof.pca(tmp_path / "a", 2)
+
+
+@pytest.mark.parametrize("index", [None, "start", "end"])
+@pytest.mark.parametrize(
+    "codec", [None, codecs.BloscCodec(), codecs.ZstdCodec(), codecs.GzipCodec()]
+)
+def test_no_codec_passes_a_chunk_that_is_cut_short(tmp_path, codec, index):
+    shards = index and {"shape": DATA.shape, "index_location": index}
+    how = {"chunks": (5, 2, 6), "shards": shards, "compressors": codec}
+    zarr.open_group(tmp_path, mode="w").create_array("v", data=DATA, **how)
+    np.testing.assert_array_equal(values(tmp_path), DATA)
+    (chunk := tmp_path / "v/c/0/0/0").write_bytes(chunk.read_bytes()[:-9])
+    for box in WHOLE, (slice(0, 5), slice(2, 4) if index else slice(0, 2), slice(0, 6)):
+        with pytest.raises(InputError, match="v/c/0/0/0 cannot be read"):
+            values(tmp_path, box)
+
+
+def test_an_array_may_be_a_store_by_itself(tmp_path):
+    zarr.create_array(tmp_path, data=DATA, dimension_names=["time", "y", "x"])
+    assert_read(alone(tmp_path), DATA)
 
 
 def test_a_store_is_guarded_like_a_file(tmp_path):
@@ -228,14 +249,9 @@ def test_a_url_without_a_listed_store_is_explained(tmp_path, serving):
             alone(f"{url}/b")
 
 
-def test_commands_take_a_url(team, tmp_path, serving):
-    path, sweep = team.on_root(lambda: store(tmp_path / "a")), tmp_path / "sweep.toml"
-    with serving(path) as own:
-        url = team.broadcast(own)
-        team.on_root(lambda: sweep.write_text(f'inputs = ["{url}"]\nk = 3\n'))
-        assert not main(["pca", url, "-k", "3", "-o", str(tmp_path / "out.nc")])
-        assert not main(["plan", url, "-k", "3"])
-        assert not main(["run", str(sweep)])
-        team.barrier()
-    for result in (tmp_path / "out.nc", *(tmp_path / "results").glob("*.nc")):
-        assert_analysis(mpieof.load(result), DATA)
+def test_an_experiment_takes_a_url(tmp_path, serving):
+    with serving(store(tmp_path / "a")) as url:
+        (sweep := tmp_path / "sweep.toml").write_text(f'inputs = ["{url}"]\nk = 3\n')
+        launching.succeeded(launching.mpieof("run", sweep))
+    [result] = tmp_path.rglob("*.nc")
+    assert_analysis(mpieof.load(result, comm=Team()), DATA)

@@ -38,7 +38,9 @@ def laid_out(
     if np.ptp(table["number"]):
         axes.append(Axis("number", table["number"], {"standard_name": "realization"}))
     # Layers are known by their tops, unless they share them.
-    side = "level" if _count(table["level"]) == _count(table["level"], table["bottom"]) else "bottom"
+    side = (
+        "level" if _count(table["level"]) == _count(table["level"], table["bottom"]) else "bottom"
+    )
     level = Axis(level_type, table[side], _LEVELS.get(level_type, {}) | {"axis": "Z"})
     coords = {}
     if np.ptp(level.values):

@@ -120,7 +120,12 @@ def _names(quantities: Iterable[Quantity]) -> dict[str, Quantity]:
     for name, group in namesakes.items():
         grids = list(dict.fromkeys(each.layout for each in group))
         traits = [
-            (each.level_type, each.step_type, f"grid{grids.index(each.layout) + 1}", each.short_name)
+            (
+                each.level_type,
+                each.step_type,
+                f"grid{grids.index(each.layout) + 1}",
+                each.short_name,
+            )
             for each in group
         ]
         telling = [i for i, column in enumerate(zip(*traits, strict=True)) if len(set(column)) > 1]
@@ -129,7 +134,9 @@ def _names(quantities: Iterable[Quantity]) -> dict[str, Quantity]:
     return names
 
 
-def _chosen(files: str, quantities: Iterable[Quantity], words: Iterable[str]) -> dict[str, Quantity]:
+def _chosen(
+    files: str, quantities: Iterable[Quantity], words: Iterable[str]
+) -> dict[str, Quantity]:
     """The quantity that each word names, or the only one."""
     names, chosen = _names(quantities), {}
     if not words and len(names) > 1:
@@ -146,6 +153,8 @@ def _chosen(files: str, quantities: Iterable[Quantity], words: Iterable[str]) ->
         ]
         if len(fitting) != 1:
             what = f"several {word}" if fitting else f"no variable {word}"
-            raise InputError(f"{files} has {what}. Choose with --var: {', '.join(fitting or names)}.")
+            raise InputError(
+                f"{files} has {what}. Choose with --var: {', '.join(fitting or names)}."
+            )
         chosen[word] = names[fitting[0]]
     return chosen

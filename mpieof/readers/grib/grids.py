@@ -14,7 +14,9 @@ from mpieof.climate.weights.edges import cell_edges
 AREA, BOUNDS = "cell_area", "latitude_bounds"
 _REGULAR = ("regular_ll", "regular_gg")
 _REDUCED = ("reduced_ll", "reduced_gg")
-_CORNERS = [f"{a}Of{end}GridPointInDegrees" for a in ("latitude", "longitude") for end in ("First", "Last")]
+_CORNERS = [
+    f"{a}Of{end}GridPointInDegrees" for a in ("latitude", "longitude") for end in ("First", "Last")
+]
 _NORTH = {"standard_name": "latitude", "units": "degrees_north"}
 _EAST = {"standard_name": "longitude", "units": "degrees_east"}
 
@@ -33,7 +35,9 @@ class Layout(NamedTuple):
         """The layout of a message, whose grid is described in `section`."""
 
         def number(key: str) -> int:
-            known = eccodes.codes_is_defined(handle, key) and not eccodes.codes_is_missing(handle, key)
+            known = eccodes.codes_is_defined(handle, key) and not eccodes.codes_is_missing(
+                handle, key
+            )
             return eccodes.codes_get_long(handle, key) if known else 0
 
         kind, count = eccodes.codes_get_string(handle, "gridType"), number("numberOfDataPoints")
@@ -46,7 +50,9 @@ class Layout(NamedTuple):
         if not count or prod(shape) != count:
             return cls(kind, ("values",), (count or 1,), False, mark)
         order = -1 if number("jPointsAreConsecutive") else 1
-        return cls(kind, dims[::order], shape[::order], bool(number("alternativeRowScanning")), mark)
+        return cls(
+            kind, dims[::order], shape[::order], bool(number("alternativeRowScanning")), mark
+        )
 
     @property
     def size(self) -> int:
@@ -94,6 +100,8 @@ class Layout(NamedTuple):
         )
         if self.kind in _REGULAR:
             lat, lon = (lat[:, 0], lon[0]) if self.dims[0] == "latitude" else (lat[0], lon[:, 0])
+            around = lon[0] + np.arange(len(lon)) * 360 / len(lon)
+            lon = around if np.abs(lon - around).max() < 1e-3 else lon  # GRIB 1 rounds the last
         found = {"latitude": lat.copy(), "longitude": lon.copy()}
         if self.kind == "regular_gg":
             found[BOUNDS] = _gaussian_bands(handle, lat)

@@ -1,13 +1,13 @@
 """Where the fields of a GRIB file lie, and their values.
 
-The sections are those of the WMO Manual on Codes, volume I.2, FM 92. All that is in them is left
-to ecCodes.
+The sections are those of the WMO Manual on Codes, volume I.2, FM 92. All that is in them but the
+date is left to ecCodes.
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import eccodes
 import numpy as np
@@ -35,6 +35,15 @@ class Place(NamedTuple):
         return f"{self.path}: the message at byte {self.offset:,}"
 
 
+class Heading(NamedTuple):
+    """What comes before a field's values."""
+
+    coded: bytes  # all of it, for ecCodes
+    grid: bytes
+    date: tuple[int, ...]  # the year, month, day, hour and minute of the analysis
+    undated: bytes  # all else that says what the field is
+
+
 def reading(subject: object) -> AbstractContextManager[None]:
     """Blame a file for the errors of ecCodes."""
     return blaming(f"{subject} cannot be read", eccodes.CodesInternalError)
@@ -59,26 +68,31 @@ def find_messages(path: str) -> np.ndarray:
     return np.array(found, np.int64).reshape(-1, 2)
 
 
-def headings(descriptor: int, place: Place) -> list[tuple[bytes, bytes]]:
-    """For each field of a message, the sections before its data, and that of its grid alone."""
+def headings(descriptor: int, place: Place) -> list[Heading]:
+    """The heading of each field of a message."""
 
     def read(start: int, length: int) -> bytes:
         return os.pread(descriptor, length, place.offset + start)
 
     start = read(0, 16)
     if start[7] == 1:
-        grid = 8 + int.from_bytes(start[8:11])
-        length = int.from_bytes(read(grid, 3)) if start[15] & 0x80 else 0
-        heading = read(0, min(place.size, grid + length + 16))
-        return [(heading, heading[grid : grid + length] or start[12:15])]
-    fields = [
-        {n: read(*where) for n, where in sections.items() if n < _BITMAP}
-        for sections in _fields(read, place)
-    ]
-    return [(start + b"".join(field.values()), field[_GRID]) for field in fields]
+        product = read(8, int.from_bytes(start[8:11])).ljust(28, b"\0")
+        after = 8 + len(product)
+        grid = read(after, int.from_bytes(read(after, 3))) if product[7] & 0x80 else b""
+        date = 100 * (product[24] - 1) + product[12], *product[13:17]
+        coded = read(0, min(place.size, after + len(grid) + 16))
+        return [Heading(coded, grid or product[4:7], date, product[:12] + product[17:] + grid)]
+    found = []
+    for sections in _fields(read, place):
+        field = {n: read(*where) for n, where in sections.items() if n < _BITMAP}
+        identity, coded = field[1], start + b"".join(field.values())
+        undated = [start[6:8], identity[:12], identity[18:], *(field.get(n, b"") for n in (2, 3, 4))]
+        date = int.from_bytes(identity[12:14]), *identity[14:18]
+        found.append(Heading(coded, field[_GRID], date, b"".join(undated)))
+    return found
 
 
-def _fields(read: Any, place: Place) -> list[Sections]:
+def _fields(read: Callable[[int, int], bytes], place: Place) -> list[Sections]:
     """The sections of each field of a GRIB 2 message. Those that a field omits are the last's."""
     fields, sections, start, bitmap = [], Sections(), 16, (0, 0)
     while start < place.size - len(_END):

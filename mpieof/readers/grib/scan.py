@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import eccodes
 import numpy as np
@@ -10,11 +10,35 @@ import numpy as np
 from mpieof.errors import InputError
 from mpieof.parallel.team import Team
 from mpieof.readers.grib.grids import Layout
-from mpieof.readers.grib.messages import Place, find_messages, handle_of, headings, reading
+from mpieof.readers.grib.messages import (
+    Heading,
+    Place,
+    find_messages,
+    handle_of,
+    headings,
+    message_at,
+    reading,
+)
 
 _EPOCH = datetime(1970, 1, 1)
+_SHORTEST_MONTH = 28 * 86400
 # The seconds in each of ecCodes's units of steps.
-_STEP_SECONDS = {0: 60, 1: 3600, 2: 86400, 10: 10800, 11: 21600, 12: 43200, 13: 1, 14: 900, 15: 1800}
+_STEP_SECONDS = {
+    0: 60,
+    1: 3600,
+    2: 86400,
+    10: 10800,
+    11: 21600,
+    12: 43200,
+    13: 1,
+    14: 900,
+    15: 1800,
+}
+_PARAMETER = {
+    1: ("centre", "table2Version", "indicatorOfParameter"),
+    2: ("discipline", "parameterCategory", "parameterNumber"),
+}
+_TITLES = {"units": "units", "long_name": "name", "standard_name": "cfName"}
 _PLACE = ("file", "offset", "size", "field")
 # Times are seconds since 1970. A forecast made at `start` holds from `begin` to `end`.
 FIELD = np.dtype(
@@ -75,36 +99,51 @@ def _describe(paths: list[str], messages: list[list[int]]) -> dict[Quantity, Fie
         with reading(paths[file]), open(paths[file], "rb", buffering=0) as opened:  # noqa: PTH123
             for _, offset, size in group:
                 place = Place(paths[file], offset, size)
-                for field, (heading, grid) in enumerate(headings(opened.fileno(), place)):
-                    with reading(place), handle_of(heading, heading_only=True) as handle:
-                        row = file, offset, size, field, *_times(handle, place), *_position(handle)
-                        rows.setdefault(catalogue.quantity(handle, grid), []).append(row)
+                for field, heading in enumerate(headings(opened.fileno(), place)):
+                    with reading(place):
+                        quantity, facts = catalogue.describe(heading, place._replace(field=field))
+                    rows.setdefault(quantity, []).append((file, offset, size, field, *facts))
     return {q: Fields(catalogue.attrs[q], np.array(found, FIELD)) for q, found in rows.items()}
 
 
 class _Catalogue:
-    """Names and grids, each of which is asked of ecCodes once, since it is slow to find them."""
+    """Asks ecCodes about each kind of heading once, since that takes as long as decoding."""
 
     def __init__(self) -> None:
         self.attrs: dict[Quantity, dict[str, str]] = {}
         self._known: dict[tuple, Quantity] = {}
+        self._undated: dict[bytes, tuple[Quantity, list[int], tuple[int, float, float]]] = {}
 
-    def quantity(self, handle: int, grid: bytes) -> Quantity:
-        """The variable to which a field belongs."""
-        keys = "discipline", "parameterCategory", "parameterNumber"
-        if eccodes.codes_get_long(handle, "edition") == 1:
-            keys = "centre", "table2Version", "indicatorOfParameter"  # type: ignore[assignment]
+    def describe(self, heading: Heading, place: Place) -> tuple[Quantity, tuple]:
+        """A field's variable, and its entries of FIELD from "start" on."""
+        try:
+            start = _seconds(datetime(*heading.date) - _EPOCH)  # type: ignore[arg-type]
+            if not (known := self._undated.get(heading.undated)):
+                with handle_of(heading.coded, heading_only=True) as handle:
+                    quantity = self._quantity(handle, heading.grid, place)
+                    known = quantity, _leads(handle), _position(handle)
+        except InputError:
+            raise
+        except ValueError as error:
+            raise InputError(f"{place} has no true date: {error}. Mend it with grib_set.") from None
+        quantity, (begin, end), position = known
+        if begin >= 0 and end < _SHORTEST_MONTH:  # longer leads may be counted in months
+            self._undated[heading.undated] = known
+        return quantity, (start, start + begin, start + end, *position)
+
+    def _quantity(self, handle: int, grid: bytes, place: Place) -> Quantity:
+        keys = _PARAMETER[eccodes.codes_get_long(handle, "edition")]
         code = "_".join(str(eccodes.codes_get_long(handle, key)) for key in keys)
-        kinds = tuple(eccodes.codes_get_string(handle, key) for key in ("typeOfLevel", "stepType"))
-        key = code, eccodes.codes_get_long(handle, "paramId"), kinds, grid
+        level_type = eccodes.codes_get_string(handle, "typeOfLevel")
+        step_type = eccodes.codes_get_string(handle, "stepType")
+        key = code, eccodes.codes_get_long(handle, "paramId"), level_type, step_type, grid
         if key not in self._known:
-            short = _text(handle, "shortName") or f"param{code}"
-            name = _text(handle, "cfVarName") or short
-            level_type, step_type = kinds
-            quantity = Quantity(name, short, level_type, step_type, Layout.of(handle, grid))
-            titles = {"units": "units", "long_name": "name", "standard_name": "cfName"}
-            self.attrs[quantity] = {a: text for a in titles if (text := _text(handle, titles[a]))}
-            self._known[key] = quantity
+            with handle_of(message_at(place)) as whole:
+                short = _text(whole, "shortName") or f"param{code}"
+                name, layout = _text(whole, "cfVarName") or short, Layout.of(whole, grid)
+                attrs = {name: text for name in _TITLES if (text := _text(whole, _TITLES[name]))}
+            self._known[key] = Quantity(name, short, level_type, step_type, layout)
+            self.attrs[self._known[key]] = attrs
         return self._known[key]
 
 
@@ -113,33 +152,36 @@ def _text(handle: int, key: str) -> str:
     return "" if text in ("unknown", "~") else text
 
 
-def _optional(handle: int, key: str, default: int) -> Any:
+def _optional(handle: int, key: str, default: int) -> int:
     return eccodes.codes_get_long(handle, key) if eccodes.codes_is_defined(handle, key) else default
 
 
 def _position(handle: int) -> tuple[int, float, float]:
     """The member, or -1 if there is no ensemble, and the top and bottom of the level."""
-    ends = (eccodes.codes_get_double(handle, key) for key in ("topLevel", "bottomLevel"))
-    return _optional(handle, "number", -1), *ends  # type: ignore[return-value]
+    top, bottom = (eccodes.codes_get_double(handle, key) for key in ("topLevel", "bottomLevel"))
+    return _optional(handle, "number", -1), top, bottom
 
 
-def _times(handle: int, place: Place) -> list[int]:
+def _leads(handle: int) -> list[int]:
+    """The seconds from the analysis to the beginning and the end of what a field holds for."""
+
     def moment(prefix: str) -> datetime:
         date, time = (eccodes.codes_get_long(handle, prefix + key) for key in ("Date", "Time"))
         return datetime(date // 10000, date // 100 % 100, date % 100, *divmod(time, 100))
 
-    try:
-        start, end = moment("data"), moment("validity")
-        first, last = (eccodes.codes_get_long(handle, key) for key in ("startStep", "endStep"))
-        begin = end
-        if verified := _optional(handle, "verifyingMonth", 0):  # ECMWF's monthly forecasts
-            begin = datetime(*divmod(verified, 100), 1)
-            end = (begin + timedelta(31)).replace(day=1)
-        elif first == 0 < last:
-            begin = start
-        elif first < last:
-            unit = _STEP_SECONDS.get(eccodes.codes_get_long(handle, "stepUnits"), 0)
-            begin = end - timedelta(seconds=(last - first) * unit)
-    except ValueError as error:
-        raise InputError(f"{place} has no true date: {error}. Mend it with grib_set.") from None
-    return [int((each - _EPOCH).total_seconds()) for each in (start, begin, end)]
+    start, end = moment("data"), moment("validity")
+    first, last = (eccodes.codes_get_long(handle, key) for key in ("startStep", "endStep"))
+    begin = end
+    if verified := _optional(handle, "verifyingMonth", 0):  # ECMWF's monthly forecasts
+        begin = datetime(*divmod(verified, 100), 1)
+        end = (begin + timedelta(31)).replace(day=1)
+    elif first == 0 < last:
+        begin = start
+    elif first < last:
+        unit = _STEP_SECONDS.get(eccodes.codes_get_long(handle, "stepUnits"), 0)
+        begin = end - timedelta(seconds=(last - first) * unit)
+    return [_seconds(each - start) for each in (begin, end)]
+
+
+def _seconds(span: timedelta) -> int:
+    return int(span.total_seconds())

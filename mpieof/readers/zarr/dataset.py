@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,9 +18,10 @@ from zarr.storage import StorePath
 from mpieof.climate.weights.measure import Box
 from mpieof.errors import InputError
 from mpieof.parallel.team import Team
+from mpieof.readers.cf.tiles import cuts
 from mpieof.readers.dataset import Dataset, Header, Opener, short_name
 from mpieof.readers.locations import url_of
-from mpieof.readers.zarr.stores import finish, open_store
+from mpieof.readers.zarr.stores import finish, guarded, open_store
 
 _LONE_ARRAY = "data"  # the name of an array that is a store by itself
 _REQUESTS_AT_ONCE = 16
@@ -45,13 +47,29 @@ class ZarrStore(Dataset):
             self._top = open_store(location)
 
     def read(self, name: str, box: Box) -> np.ndarray:
-        with _reading(f"{self.name}: {name}"):
-            if name not in self._arrays:
-                self._arrays[name] = self._array(name)
-            values = np.asarray(finish(self._arrays[name].getitem(box)))
+        try:
+            values = self._stored(name, box, name)
+        except InputError:
+            if name in self._arrays and not url_of(self.name):
+                self._blame_a_chunk(name, box)
+            raise
         if values.dtype.kind == "M":
             return (values - np.datetime64("1970-01-01")) / np.timedelta64(1, "s")
         return np.array(values.tolist(), str) if values.dtype.kind in "OT" else values
+
+    def _stored(self, name: str, box: Box, subject: str) -> np.ndarray:
+        with _reading(f"{self.name}: {subject}"):
+            if name not in self._arrays:
+                self._arrays[name] = self._array(name)
+            return np.asarray(finish(self._arrays[name].getitem(box)))
+
+    def _blame_a_chunk(self, name: str, box: Box) -> None:
+        """Raise the error of the first file in a box that fails by itself. zarr names none."""
+        array = self._arrays[name]
+        sizes = array.shards or array.chunks
+        for part in product(*map(cuts, box, sizes)):
+            cell = tuple(side.start // size for side, size in zip(part, sizes, strict=True))
+            self._stored(name, part, f"{name}/{array.metadata.encode_chunk_key(cell)}")
 
     def _array(self, name: str) -> AsyncArray:
         (path, metadata), header = self._metadata[name], self.headers[name]
@@ -59,9 +77,9 @@ class ZarrStore(Dataset):
         # Without a fill value, zarr gives zeros for a chunk that was never written. That is right
         # only for coordinates, whose chunk of zeros it does not write.
         if array.metadata.fill_value is None and header.is_numeric and len(header.dims) > 1:
-            blank = self.encoding(name).blank
-            return AsyncArray(replace(array.metadata, fill_value=blank), array.store_path)
-        return array
+            blanked = replace(array.metadata, fill_value=self.encoding(name).blank)
+            return AsyncArray(blanked, guarded(array))
+        return AsyncArray(array.metadata, guarded(array))
 
     def close(self) -> None:
         self._top.store.close()
@@ -142,7 +160,9 @@ def _plain(attrs: dict[str, Any]) -> dict[str, Any]:
 
     def plain(value: Any) -> Any:
         items = value if isinstance(value, list | tuple) else [value]
-        if items and all(type(item) in (int, float) or isinstance(item, np.number) for item in items):
+        if items and all(
+            type(item) in (int, float) or isinstance(item, np.number) for item in items
+        ):
             return np.array(value)[()]
         return " ".join(map(str, items))
 

@@ -4,10 +4,15 @@ import asyncio
 import os
 import threading
 from collections.abc import Callable, Coroutine
+from functools import partial
+from math import prod
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
+from zarr import AsyncArray
 from zarr.abc.store import ByteRequest, RangeByteRequest, Store, SuffixByteRequest
+from zarr.codecs import ShardingCodec
 from zarr.core.buffer import Buffer, BufferPrototype
 from zarr.storage import LocalStore, ObjectStore, StorePath, WrapperStore, ZipStore
 
@@ -53,10 +58,14 @@ def finish(work: Coroutine[Any, Any, T]) -> T:
 
 
 class _Strict(WrapperStore[Store]):
-    """Refuses empty and short replies, which zarr takes for chunks that a shard lacks."""
+    """Refuses empty and short objects.
 
-    def __init__(self, store: Store) -> None:
+    zarr takes an empty one for chunks that a shard lacks, and Blosc reads past a short one's end.
+    """
+
+    def __init__(self, store: Store, length_of: Callable[[np.ndarray], int]) -> None:
         super().__init__(store)
+        self._length_of = length_of  # the least that a whole object has, by its first bytes
         self._indices: dict[tuple[str, ByteRequest], Buffer] = {}
 
     async def get(
@@ -72,7 +81,7 @@ class _Strict(WrapperStore[Store]):
             local = self._store.root if isinstance(self._store, LocalStore) else None
             if inner or (local and os.path.lexists(local / key)):
                 raise OSError(f"{key} has gone, or is a link to nothing")
-        elif len(found) < least:
+        elif len(found) < least or (not byte_range and self._is_short(found)):
             raise OSError(f"{key} is cut short")
         elif isinstance(byte_range, SuffixByteRequest):  # zarr asks for a shard's index each time
             if len(self._indices) >= _MOST_KEPT_INDICES:
@@ -80,14 +89,39 @@ class _Strict(WrapperStore[Store]):
             self._indices[key, byte_range] = found
         return found
 
+    def _is_short(self, whole: Buffer) -> bool:
+        return len(whole) < self._length_of(whole.as_numpy_array())
+
+
+def _blosc_length(stored: np.ndarray) -> int:
+    """By c-blosc's README_CHUNK_FORMAT."""
+    return max(16, int.from_bytes(stored[12:16].tobytes(), "little"))
+
+
+def _shard_length(chunks: int, stored: np.ndarray) -> int:
+    """Of a shard that begins with its index: the offset and the size of each chunk."""
+    index = stored[: 16 * chunks].view("<u8").reshape(chunks, 2)
+    return int(index[index[:, 0] != np.iinfo(np.uint64).max].sum(axis=1).max(initial=0))
+
+
+def guarded(array: AsyncArray) -> StorePath:
+    """An array's place in its store, which then gives only whole chunks."""
+    metadata, length_of = array.metadata, lambda stored: 1
+    last = metadata.compressor if metadata.zarr_format == 2 else metadata.codecs[-1]
+    if "blosc" in type(last).__name__.lower():
+        length_of = _blosc_length
+    elif isinstance(last, ShardingCodec) and last.index_location.value == "start":
+        length_of = partial(_shard_length, prod(array.shards or ()) // prod(array.chunks))
+    return StorePath(_Strict(array.store, length_of), array.path)
+
 
 def open_store(location: str) -> StorePath:
     """The top of a store, for reading."""
     if url_of(location):
-        return StorePath(_Strict(_remote(location)))
+        return StorePath(_remote(location))
     if (path := Path(location)).is_dir():
-        return StorePath(_Strict(finish(LocalStore.open(path, read_only=True))))
-    return StorePath(_Strict(finish(ZipStore.open(path, mode="r"))), zarr_in_zip(path) or "")
+        return StorePath(finish(LocalStore.open(path, read_only=True)))
+    return StorePath(finish(ZipStore.open(path, mode="r")), zarr_in_zip(path) or "")
 
 
 def _remote(url: str) -> Store:
