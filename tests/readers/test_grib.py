@@ -37,7 +37,12 @@ GRID = {
 
 def message(values, edition=2, sample=None, **keys):
     handle = eccodes.codes_grib_new_from_samples(f"{sample or 'regular_ll_pl'}_grib{edition}")
-    usual = {"paramId": 130, "dataTime": 0, "bitsPerValue": 16, "bitmapPresent": int(np.isnan(values).any())}
+    usual = {
+        "paramId": 130,
+        "dataTime": 0,
+        "bitsPerValue": 16,
+        "bitmapPresent": int(np.isnan(values).any()),
+    }
     for key, value in (({} if sample else GRID) | usual | keys).items():
         eccodes.codes_set(handle, key, value)
     eccodes.codes_set(handle, "missingValue", 1e10)

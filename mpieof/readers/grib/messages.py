@@ -86,7 +86,12 @@ def headings(descriptor: int, place: Place) -> list[Heading]:
     for sections in _fields(read, place):
         field = {n: read(*where) for n, where in sections.items() if n < _BITMAP}
         identity, coded = field[1], start + b"".join(field.values())
-        undated = [start[6:8], identity[:12], identity[18:], *(field.get(n, b"") for n in (2, 3, 4))]
+        undated = [
+            start[6:8],
+            identity[:12],
+            identity[18:],
+            *(field.get(n, b"") for n in (2, 3, 4)),
+        ]
         date = int.from_bytes(identity[12:14]), *identity[14:18]
         found.append(Heading(coded, field[_GRID], date, b"".join(undated)))
     return found
