@@ -83,8 +83,11 @@ def test_ranks_share_the_messages_of_one_file(team, tmp_path, monkeypatch):
 
 
 def test_files_of_both_editions_are_joined_and_projected(tmp_path):
-    padded = [b"\r\r\nHTXA50 ECMF 010000\r\r\n", *(m + bytes(300) for m in daily(edition=1)[:2])]
-    paths = [write(tmp_path / "b", daily()[2:]), write(tmp_path / "a", padded)]
+    padded = [
+        b"\r\r\nHTXA50 ECMF 010000\r\r\n",
+        *(m + bytes(300) for m in daily(edition=1, level=5)[:2]),
+    ]
+    paths = [write(tmp_path / "b", daily(level=5)[2:]), write(tmp_path / "a", padded)]
     assert_read(result := alone(paths), DATA)
     assert_usable(result, paths, tmp_path)
     twin = regular(tmp_path / "a.nc", DATA, lat=("lat", LAT, {"units": "degrees_north"}))

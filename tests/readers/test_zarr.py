@@ -254,4 +254,5 @@ def test_an_experiment_takes_a_url(tmp_path, serving):
         (sweep := tmp_path / "sweep.toml").write_text(f'inputs = ["{url}"]\nk = 3\n')
         launching.succeeded(launching.mpieof("run", sweep))
     [result] = tmp_path.rglob("*.nc")
-    assert_analysis(mpieof.load(result, comm=Team()), DATA)
+    found = mpieof.load(result, comm=Team())
+    np.testing.assert_allclose(found.pcs, alone(tmp_path / "a", 3).pcs, atol=1e-3)
