@@ -152,14 +152,14 @@ def _text(handle: int, key: str) -> str:
     return "" if text in ("unknown", "~") else text
 
 
-def _optional(handle: int, key: str, default: int) -> int:
-    return eccodes.codes_get_long(handle, key) if eccodes.codes_is_defined(handle, key) else default
+def _optional(handle: int, key: str) -> int:
+    return eccodes.codes_get_long(handle, key) if eccodes.codes_is_defined(handle, key) else 0
 
 
 def _position(handle: int) -> tuple[int, float, float]:
-    """The member, or -1 if there is no ensemble, and the top and bottom of the level."""
+    """The member, or 0 if there is no ensemble, and the top and bottom of the level."""
     top, bottom = (eccodes.codes_get_double(handle, key) for key in ("topLevel", "bottomLevel"))
-    return _optional(handle, "number", -1), top, bottom
+    return _optional(handle, "number"), top, bottom
 
 
 def _leads(handle: int) -> list[int]:
@@ -172,7 +172,7 @@ def _leads(handle: int) -> list[int]:
     start, end = moment("data"), moment("validity")
     first, last = (eccodes.codes_get_long(handle, key) for key in ("startStep", "endStep"))
     begin = end
-    if verified := _optional(handle, "verifyingMonth", 0):  # ECMWF's monthly forecasts
+    if verified := _optional(handle, "verifyingMonth"):  # ECMWF's monthly forecasts
         begin = datetime(*divmod(verified, 100), 1)
         end = (begin + timedelta(31)).replace(day=1)
     elif first == 0 < last:
