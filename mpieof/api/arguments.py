@@ -29,7 +29,7 @@ def files_behind(team: Team, data: Any, options: Options) -> list[Path]:
 
 def same_options(team: Team, data: Any, given: dict[str, Any]) -> Options:
     """Checked options, once all ranks are known to have the same, for the same data."""
-    weights = given.get("weights")
+    weights: Any = given.get("weights")
     is_array = isinstance(weights, list | tuple) or bool(np.ndim(weights))
     with team.agreed():
         if isinstance(data, list | tuple) and any(hasattr(item, "coords") for item in data):

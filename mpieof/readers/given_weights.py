@@ -28,10 +28,10 @@ class GivenWeights(str):
         """Check an array, a masked array or a DataArray. Collective."""
         labelled = hasattr(given, "coords")
         with team.agreed(), blaming("weights is not an array", ValueError, TypeError):
-            values = np.ma.asarray(given.values if labelled else given)
+            values: np.ndarray = np.ma.asarray(given.values if labelled else given)
             if values.dtype.kind not in "fiub":
                 raise InputError(f"weights must be real numbers, not {values.dtype}.")
-            values = values.astype(np.float64).filled(np.nan)
+            values = np.ma.filled(values.astype(np.float64), np.nan)
             if (values < 0).any() or np.isinf(values).any():
                 raise InputError("weights holds a negative or infinite number. Mend it.")
         digests = team.allgather(sha1(values.tobytes(), usedforsecurity=False).digest())

@@ -18,7 +18,7 @@ from mpieof.loading.regrid import Interpolated, Rearranged
 from mpieof.options import Options, options_with
 from mpieof.parallel.team import Team
 from mpieof.preparation.pipeline import open_for
-from mpieof.readers.cf.ensembles import is_ensemble_of, is_lead_of
+from mpieof.readers.cf.ensembles import is_lead_of, members_in
 from mpieof.readers.source import Input, Source
 from mpieof.results.decomposition import Decomposition
 from mpieof.runtime.sizes import counted
@@ -39,8 +39,7 @@ def open_like(
     if stored.time_dim == "0":  # a plain matrix with time first
         own["time_dim"] = choices.time_dim or stored.time_dim
     own["select"] = (*_region(result, regrid), *choices.select)
-    grids = [field.first.grid for field in fields]
-    if not choices.samples and any(is_ensemble_of(g, dim) for g in grids for dim in g.dims):
+    if not choices.samples and any(members_in(field.first.grid).dims for field in fields):
         own["samples"] = ("none",)  # the result's members are points
     # One product with the modes takes no more memory than a round of `randomized`.
     options = replace(stored, **own, weights="none", latitudes=None, method="randomized")

@@ -117,7 +117,7 @@ def _common_time(times: list[TimeAxis], names: list[str]) -> tuple[TimeAxis, lis
     """The steps that any member has, and where among them each member's own are."""
     cadences = {time.cadence for time in times if time.size > 1}
     cadence = cadences.pop() if len(cadences) == 1 else None
-    known, parts = np.empty(0), []
+    known, parts = np.empty(0), list[tuple[TimeAxis, str]]()
     for time, name in zip(times, names, strict=True):
         both = f"{names[0]} and {name}"
         if cadence == "monthly" and time.calendar:
@@ -168,7 +168,17 @@ def unlabelled(grid: Grid) -> Grid:
     """A file's grid without the label of its only member, in which files are free to differ."""
     sizes = zip(grid.dims, grid.shape, strict=True)
     single = {dim for dim, size in sizes if size == 1 and is_ensemble_of(grid, dim)}
-    return replace(grid, coords={n: a for n, a in grid.coords.items() if single.isdisjoint(a.dims)})
+    coords = {
+        name: array
+        for name, array in grid.coords.items()
+        if single.isdisjoint(array.dims) and (array.dims or not is_ensemble(name, array.attrs))
+    }
+    return part_along(replace(grid, coords=coords), grid.dims)
+
+
+def members_in(grid: Grid) -> Grid:
+    """The part of a file's grid that plainly counts members."""
+    return part_along(grid, [dim for dim in grid.dims if is_ensemble_of(grid, dim)])
 
 
 def sample_dims(grid: Grid, part: Part, options: Options) -> list[str]:
@@ -187,7 +197,7 @@ def sample_dims(grid: Grid, part: Part, options: Options) -> list[str]:
                 f"Choose from: {', '.join([*grid.dims, 'files', 'none'])}."
             )
         named.add(along[0])
-    usual = {d for d in grid.dims if is_ensemble_of(grid, d)} | {*part.header.words(ALSO_SAMPLES)}
+    usual = {*members_in(grid).dims, *part.header.words(ALSO_SAMPLES)}
     if not set(grid.dims) <= usual | named:  # an ensemble of series has its members for points
         named |= usual
     return [dim for dim in grid.dims if dim in named]

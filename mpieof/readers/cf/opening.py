@@ -118,6 +118,7 @@ def _choice(
     )
     joined, samples = ensembles.joined(parts, members, starts, time_terms)
     whole = _common_grid([openers[i] for i in files], parts, joined)
+    whole = ensembles.unlabelled(whole) if members.members.dims else whole
     stored = points = Region.of(whole, terms)
     columns = None
     if dims := ensembles.sample_dims(whole, parts[int(joined.files[0])], options):
@@ -162,6 +163,11 @@ def _common_grid(openers: list[Opener], parts: list[Part], joined: Joined) -> Gr
             with openers[file]() as dataset:
                 grids[part.grid_mark] = cf.grid_of(dataset, part.name, part.time.dim)
             pair = [ensembles.unlabelled(grids[each.grid_mark]) for each in (first, part)]
+            if difference := Grid.difference(*map(ensembles.members_in, pair)):
+                raise InputError(
+                    f"{both} hold different members: {difference}. Join them along that dimension "
+                    "first, or give each member files of its own."
+                )
             if difference := Grid.difference(*pair) or Grid.level_difference(*pair):
                 raise InputError(f"{both} are on different grids: {difference}. Regrid them first.")
     _check_units([parts[file] for file in used])
