@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from mpieof.climate.samples import Samples
 from mpieof.kinds.table import kind_for
 from mpieof.options import Options
 from mpieof.parallel.team import Team
@@ -13,7 +14,12 @@ from mpieof.results.decomposition import Decomposition
 
 def prepare(team: Team, data: Any, options: Options, plans: Sequence[Options] = ()) -> Prepared:
     """Read and prepare `data` once, for `options` or for each of several `plans`."""
-    return pipeline.prepare(pipeline.load(team, data, options, plans), options)
+
+    def check(samples: Samples) -> None:
+        for plan in plans or [options]:
+            kind_for(plan).check(samples, plan)
+
+    return pipeline.prepare(pipeline.load(team, data, options, plans, check), options)
 
 
 def solve(prepared: Prepared, options: Options) -> Decomposition:

@@ -212,6 +212,6 @@ def _on_grids(prepared: Prepared, left: np.ndarray) -> list[np.ndarray]:
 
 def _signs(loaded: Loaded, eofs: list[np.ndarray], options: Options) -> np.ndarray:
     """The options speak of the first lag. Without them the largest entry of any lag is positive."""
-    if options.positive_at or options.align_to:
+    if options.positive_at or options.align_to or options.recipe:
         return mode_signs(loaded.team, loaded.fields, [own[:, 0] for own in eofs], options)
     return largest_positive(loaded.team, [maps for own in eofs for maps in own.swapaxes(0, 1)])

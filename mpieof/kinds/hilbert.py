@@ -21,8 +21,8 @@ from mpieof.preparation.pipeline import Prepared
 from mpieof.preparation.rows import Term
 from mpieof.results import summary
 from mpieof.results.decomposition import Decomposition, by_mode
-from mpieof.results.phases import mode_phases
 from mpieof.results.reconstruct import Approximation
+from mpieof.results.signs import mode_signs
 from mpieof.svd.methods import settings_of, solve
 from mpieof.svd.operators import Stack
 
@@ -98,7 +98,7 @@ class Hilbert(Eof):
             undoubled = operator.undoubled()
         found = solve(operator, settings_of(options))
         eofs = prepared.on_grids(found.left)
-        turns = mode_phases(team, loaded.fields, eofs, options)
+        turns = mode_signs(team, loaded.fields, eofs, options)
         for own in eofs:
             own *= turns[:, None]
         pcs = found.right.conj().T * found.values / turns

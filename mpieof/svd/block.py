@@ -45,10 +45,10 @@ def below(operator: Operator, settings: Settings, guesses: np.ndarray, settled: 
     return _Iteration(operator, settings, guesses[:settled]).run(guesses[settled:], trusted=False)
 
 
-def block_size(k: int, streamed: bool) -> int:
+def block_size(k: int, streamed: bool, cost: int = 1) -> int:
     """Vectors a pass: as many as the processor can multiply while the rows arrive."""
     size = 4 if k <= 4 else 8 if k <= 40 else 16
-    return 2 * size if streamed else size
+    return max(4, (2 * size if streamed else size) // cost)
 
 
 def vectors_held(n: int, settings: Settings) -> int:
@@ -67,7 +67,7 @@ class _Iteration:
         self._operator, self._space = operator, Space(operator, settings.seed)
         self._known = self._space.empty() if known is None else known
         self._k, self._accuracy = settings.k - len(self._known), Accuracy.of(operator.held_as)
-        self._size = block_size(self._k, operator.streamed)
+        self._size = block_size(self._k, operator.streamed, operator.cost)
         self._largest = 0.0  # λ₁, as far as it has been seen
 
     def run(self, guesses: np.ndarray | None, trusted: bool) -> Basis:

@@ -1,6 +1,7 @@
 """The table of solvers, and the way from a method's name to checked triplets."""
 
 from collections.abc import Callable
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -65,9 +66,8 @@ class Held(NamedTuple):
 
 def settings_of(options: Options, start: np.ndarray | None = None) -> Settings:
     """What the solvers need of the options."""
-    return Settings(
-        options.k, options.method, options.seed, options.oversample, options.power_iters, start
-    )
+    effort = options.oversample, options.power_iters
+    return Settings(options.k, options.method, options.seed, *effort, start, options.memory)
 
 
 def choose(
@@ -83,19 +83,21 @@ def choose(
         return asked.method
     # In multiplications a row: AᵀA costs n²/2, and its eigenvectors fall to one rank.
     by_gram = columns**2 / 2 + 8 * columns**3 * ranks / max(rows, 1)
-    if columns > gram.SMALL and worth_forming(asked.k, rows, columns, ranks, cost):
+    if columns > gram.SMALL and worth_forming(asked, rows, columns, ranks, cost):
         return "block"
     by_block = _iterating(asked.k, columns, max(cost, 4 if streamed else 1))
     return "gram" if by_gram < by_block or columns <= 200 else "block"
 
 
-def worth_forming(k: int, rows: int, columns: int, ranks: int, cost: int) -> bool:
+def worth_forming(
+    asked: Options | Settings, rows: int, columns: int, ranks: int, cost: int
+) -> bool:
     """Whether to iterate on AᵀA itself, for an operator that sends many vectors through A.
 
-    The squares must also be small beside a rank's rows.
+    Its copies must also be small beside a rank's rows, and beside a `--memory` that is given.
     """
-    small = columns <= min(MOST_FORMED, rows / ranks / 4)
-    return cost > 1 and small and columns**2 / 2 < _iterating(k, columns, cost)
+    small = columns <= min(MOST_FORMED, rows / ranks / 4, ((asked.memory or inf) / 64) ** 0.5)
+    return cost > 1 and small and columns**2 / 2 < _iterating(asked.k, columns, cost)
 
 
 def _iterating(k: int, columns: int, cost: int) -> int:
@@ -117,7 +119,7 @@ def vectors_held(
     root = max(others, solver.vectors_held(columns, settings), rerun)
     if cost == 1:
         return Held(root, others)
-    formed = method == "gram" or worth_forming(settings.k, rows, columns, ranks, cost)
+    formed = method == "gram" or worth_forming(settings, rows, columns, ranks, cost)
     # AᵀA is held while it is transformed from both sides, and a complex value counts twice.
     squares, size = columns * formed * (7 if options.hilbert else 2), 1 + options.hilbert
     return Held(size * root + squares, size * others + squares)
@@ -149,7 +151,7 @@ def solve(operator: Operator, settings: Settings) -> Triplets:
     with operator.solving(solver.passes):
         with team.phase("solve"):
             working = operator.quick() if quick else operator
-            worth = worth_forming(settings.k, *shape, team.size, operator.cost)
+            worth = worth_forming(settings, *shape, team.size, operator.cost)
             formed = solver.iterates and worth and not operator.split
             basis = solver.basis(Formed(working) if formed else working, settings)
         with team.phase("finish"):

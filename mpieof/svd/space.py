@@ -21,6 +21,7 @@ class Settings(NamedTuple):
     oversample: int  # for `randomized`
     power_iters: int  # for `randomized`
     start: np.ndarray | None = None  # guesses at the right-hand vectors, as rows; any will do
+    memory: int | None = None  # the bytes that a rank may use, if the user has said
 
 
 class Basis(NamedTuple):

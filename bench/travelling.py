@@ -1,0 +1,74 @@
+"""Times --hilbert, --lags and --bootstrap against a plain pca, and against xeofs on small data."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from harness import Bench, show
+
+K = 10
+LARGE, SMALL = (250_000, 2048), (40_000, 1000)  # 2 GB and 160 MB
+# The options of each analysis, and the most that it should take beside a plain pca.
+TARGETS = {"--hilbert": 2.5, "--lags 12": 6, "--bootstrap 100": 4}
+# xeofs makes a whole analysis for each resampling, so it is given the fewest that mpieof takes.
+WITH_XEOFS = "--hilbert", "--lags 4", "--bootstrap 20"
+
+
+def xeofs(path, option, count=0):
+    """The same analysis, by xeofs's randomized solver and with no check for gaps."""
+    import xarray
+    import xeofs
+    from peers import read
+
+    rows = read(path)
+    field = xarray.DataArray(rows, {"row": range(len(rows)), "time": range(rows.shape[1])})
+    how = {"n_modes": K, "random_state": 0, "check_nans": False}
+    if option == "--hilbert":
+        xeofs.single.HilbertEOF(padding="none", **how).fit(field, "time")
+    elif option == "--lags":
+        xeofs.single.ExtendedEOF(tau=1, embedding=int(count), **how).fit(field, "time")
+    else:
+        model = xeofs.single.EOF(**how).fit(field, "time")
+        xeofs.validation.EOFBootstrapper(int(count), seed=0).fit(model)
+
+
+def pca(bench, path, options=""):
+    return bench.mpieof("pca", path, "-k", K, *options.split(), "-o", bench.out("travelling.nc"))
+
+
+def against_plain(bench, rows, columns):
+    path = bench.matrix(rows, columns)
+    runs = bench.race({name or "pca": pca(bench, path, name) for name in ("", *TARGETS)})
+    show(f"{rows:,} × {columns:,} float32, k = {K}", runs, [])
+    for name, target in TARGETS.items():
+        print(f"{name}: {runs[name].seconds / runs['pca'].seconds:.1f}× pca (at most {target})")
+
+
+def against_xeofs(bench, rows, columns):
+    path = bench.matrix(rows, columns)
+    for name in WITH_XEOFS:
+        runs = {"xeofs": bench.once(bench.script("travelling.py", "xeofs", path, *name.split()))}
+        runs |= bench.race({"mpieof": pca(bench, path, name)})
+        show(f"{name}, {rows:,} × {columns:,} float32, k = {K}", runs, ["xeofs"])
+        share = bench.ranks * runs["mpieof"].peak / runs["xeofs"].peak
+        print(f"all ranks together: {share:.2f} of its memory")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="keep the inputs here")
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the rows")
+    parser.add_argument("--ranks", type=int, default=2)
+    parser.add_argument("--repeats", type=int, default=2)
+    options = parser.parse_args()
+    options.data.mkdir(parents=True, exist_ok=True)
+    bench = Bench(options.data, options.ranks, options.repeats, [])
+    for suite, (rows, columns) in (against_plain, LARGE), (against_xeofs, SMALL):
+        suite(bench, round(rows * options.scale), columns)
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["xeofs"]:
+        xeofs(*sys.argv[2:])
+    else:
+        main()
