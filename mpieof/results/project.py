@@ -1,5 +1,6 @@
 """The PCs of new data on stored modes."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,10 @@ from mpieof.runtime.sizes import counted
 CLIMATOLOGIES = ("stored", "own", "none")
 # A PC whose mean is this many standard deviations from zero is of data with another climatology.
 FARTHEST_MEAN = 15
+# Valid points tell the modes apart if they hold this share of every combination's squared norm.
+LEAST_SEEN = 1e-10
+# The normal matrices of the samples with gaps are summed over the ranks in batches of this size.
+BATCH_VALUES = 2**21
 
 
 def prepare_like(
@@ -47,21 +52,72 @@ def prepare_like(
 
 
 def coefficients(result: Decomposition, new: Loaded, maps: list[np.ndarray]) -> np.ndarray:
-    """The (sample, mode) combinations of each field's (mode, points) `maps` nearest to new rows."""
-    modes = len(maps[0])
-    products, overlaps = np.zeros((modes, new.samples.size)), np.zeros((modes, modes))
+    """The (sample, mode) combinations of each field's (mode, points) `maps` nearest to new rows.
+
+    A sample with gaps is fitted on its valid points, and gets NaN if they cannot tell the maps
+    apart. For a result that took gaps for zero anomaly, they are zero here too.
+    """
+    team, modes, dtype = new.team, len(maps[0]), np.result_type(float, *maps)
+    products, gaps = np.zeros((modes, new.samples.size), dtype), np.zeros(new.samples.size, int)
+    overlaps, with_rows = np.zeros((2, modes, modes), dtype)
+    with team.agreed():
+        for patterns, rows, gappy in _tiles(new, maps):
+            if gappy:
+                gaps += (missing := np.isnan(rows)).sum(axis=0)
+                rows = np.where(missing, 0, rows)
+            products += patterns.conj() @ rows.astype(float)
+            with_rows += patterns.conj() @ patterns.T
+        for each in maps:
+            for part in slices(each.shape[1], CACHED_VALUES):
+                known = np.nan_to_num(each[:, part].astype(dtype))
+                overlaps += known.conj() @ known.T
+    products, overlaps = team.sum(products), team.sum(overlaps)
+    if result.options.gaps == "zero":
+        return np.linalg.solve(overlaps, products).T
+
+    with_rows, gappy_samples = team.sum(with_rows), np.flatnonzero(team.sum(gaps))
+    pcs = _least_squares(with_rows[None], products[None], overlaps)[0].T
+    for batch in slices(len(gappy_samples), max(1, BATCH_VALUES // modes**2)):
+        samples = gappy_samples[batch]
+        normal = with_rows - _overlaps_in_gaps(new, maps, samples)
+        pcs[samples] = _least_squares(normal, products.T[samples, :, None], overlaps)[..., 0]
+    return pcs
+
+
+def _tiles(new: Loaded, maps: list[np.ndarray]) -> Iterator[tuple[np.ndarray, np.ndarray, bool]]:
+    """A few rows at a time: the maps at their points, the rows, and whether they may have gaps."""
+    for field, patterns in zip(new.fields, maps, strict=True):
+        points, dtype = field.row_points - field.points.start, np.result_type(float, patterns)
+        for first, panel in field.store.panels():
+            height = min(2 * CACHED_VALUES // panel.shape[1], BATCH_VALUES // len(patterns) ** 2)
+            for part in slices(len(panel), max(32, height)):
+                here = slice(first + part.start, first + part.stop)
+                there = patterns[:, as_index(points[here])].astype(dtype, copy=False)
+                yield there, panel[part], bool(field.row_gaps[here].any())
+
+
+def _overlaps_in_gaps(new: Loaded, maps: list[np.ndarray], samples: np.ndarray) -> np.ndarray:
+    """The (sample, mode, mode) products of the maps, summed over each sample's gaps. Collective."""
+    modes, dtype = len(maps[0]), np.result_type(float, *maps)
+    left, right = np.tril_indices(modes)
+    sums = np.zeros((len(samples), len(left)), dtype)
     with new.team.agreed():
-        for field, patterns in zip(new.fields, maps, strict=True):
-            points = field.row_points - field.points.start
-            for first, panel in field.store.panels():
-                for part in slices(len(panel), max(32, 2 * CACHED_VALUES // panel.shape[1])):
-                    here, rows = slice(first + part.start, first + part.stop), panel[part]
-                    rows = np.nan_to_num(rows) if field.row_gaps[here].any() else rows
-                    products += patterns[:, as_index(points[here])] @ rows.astype(float)
-            for part in slices(len(field.points), CACHED_VALUES):
-                known = np.nan_to_num(patterns[:, part].astype(float))
-                overlaps += known @ known.T
-    return np.linalg.solve(new.team.sum(overlaps), new.team.sum(products)).T
+        for patterns, rows, gappy in _tiles(new, maps):
+            if gappy:
+                missing = np.isnan(rows[:, as_index(samples)])
+                hit = as_index(np.flatnonzero(missing.any(axis=0)))
+                pairs = patterns[left].conj() * patterns[right]
+                sums[hit] += missing[:, hit].T.astype(float) @ pairs.T
+    sums, overlaps = new.team.sum(sums), np.empty((len(samples), modes, modes), dtype)
+    overlaps[:, right, left], overlaps[:, left, right] = sums.conj(), sums
+    return overlaps
+
+
+def _least_squares(normal: np.ndarray, products: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    """Solve a stack of normal equations. NaN where they see too little of the `whole` maps."""
+    whiten = np.linalg.inv(np.linalg.cholesky(whole))
+    blind = np.linalg.eigvalsh(whiten @ normal @ whiten.conj().T)[:, :1, None] < LEAST_SEEN
+    return np.where(blind, np.nan, np.linalg.solve(np.where(blind, whole, normal), products))
 
 
 def check_means(name: str, pcs: np.ndarray, stored: np.ndarray) -> None:

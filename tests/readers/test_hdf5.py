@@ -43,7 +43,7 @@ def test_fill_values_and_packing(team, tmp_path):
     packed = np.round((DATA - 100) * 100).astype("i2")
     packed[3], packed[7, 7] = -9999, -9999
     attrs = {"_FillValue": np.int16(-9999), "scale_factor": 0.01, "add_offset": 100.0}
-    result = mpieof.pca(write(team, tmp_path / "a.h5", data=packed, attrs=attrs))
+    result = mpieof.pca(write(team, tmp_path / "a.h5", data=packed, attrs=attrs), gaps="zero")
     values = np.delete(np.where(packed == -9999, np.nan, packed * 0.01 + 100), 3, axis=0)
     assert_modes_of(result, prepared(values))
     np.testing.assert_allclose(whole(team, result.mean)[:3], values[:3].mean(axis=1))

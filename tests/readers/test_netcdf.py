@@ -120,7 +120,7 @@ def test_chunks_that_were_never_written(tmp_path, points):
 def test_the_gap_rule_and_its_counts(team, tmp_path):
     data = noise(21, 4, 6)
     data[7] = data[:, 0, 0] = data[:3, 1, 1] = data[:2, 2, 2] = np.nan
-    result = mpieof.pca(team.on_root(lambda: regular(tmp_path / "a.nc", data)), 3)
+    result = mpieof.pca(team.on_root(lambda: regular(tmp_path / "a.nc", data)), 3, gaps="zero")
     data[:, 1, 1] = np.nan
     assert_analysis(result, np.delete(data, 7, axis=0))
     counts = {name: value for name, value in result.attrs.items() if isinstance(value, int)}

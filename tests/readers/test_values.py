@@ -25,7 +25,7 @@ def test_a_valid_range_may_reject_only_flags(team, tmp_path, distinct):
     if distinct > 16:
         with pytest.raises(InputError, match=r"valid_max = 100\.0.*--valid-range ignore"):
             mpieof.pca(path, 3)
-    applied = mpieof.pca(path, 3, valid_range="apply" if distinct > 16 else None)
+    applied = mpieof.pca(path, 3, valid_range="apply" if distinct > 16 else None, gaps="zero")
     assert_analysis(applied, np.where(data > 100, np.nan, data))
     assert applied.attrs["values_out_of_range"] == 39 + distinct
     assert_analysis(mpieof.pca(path, 3, valid_range="ignore"), data)
@@ -51,7 +51,7 @@ def test_a_fill_that_is_not_declared(team, tmp_path, kind, fill):
     with pytest.raises(InputError, match="looks like a fill value") as error:
         mpieof.pca(path, 3)
     advised = str(error.value).split("--missing-value=")[1].split()[0]
-    result = mpieof.pca(path, 3, missing_value=advised)
+    result = mpieof.pca(path, 3, missing_value=advised, gaps="zero")
     assert_analysis(result, np.where(data == fill, np.nan, data))
 
 

@@ -34,7 +34,7 @@ def assert_own_pcs(result, data, **options):
 @pytest.mark.parametrize("memory", [None, "1M"])
 def test_a_model_with_another_climate_loses_its_own_climatology(team, tmp_path, memory):
     data = ocean(gaps=True).astype(float)
-    options = {"anomaly": "monthly", "detrend": True, "standardize": True}
+    options = {"anomaly": "monthly", "detrend": True, "standardize": True, "gaps": "zero"}
     result = mpieof.pca(write_field(team, tmp_path / "a.nc", sst=data), 3, **options)
     model = xr.load_dataarray(tmp_path / "a.nc").astype(float)
     biased = model + 1e3 * np.random.default_rng(1).random((12, 7, 11))[MONTHS]
@@ -115,7 +115,7 @@ def test_other_points_are_refused(team):
 
 def test_regridding_is_bilinear_over_the_valid_neighbours(team):
     lat, lon = np.arange(-75.0, 80, 15), np.arange(10.0, 360, 40)
-    result = mpieof.pca(field(), 3, select={"lon": (-90, 40)}, anomaly="none")
+    result = mpieof.pca(field(), 3, select={"lon": (-90, 40)}, anomaly="none", gaps="zero")
     new = field(lat, lon)
     new.values[np.random.default_rng(2).random(new.shape) < 0.1] = np.nan
     padded = np.pad(new.values, [(0, 0), (0, 0), (1, 1)], "wrap").transpose(1, 2, 0)

@@ -1,0 +1,145 @@
+"""The model of a sample of rows, with as many modes as cross-validation finds useful."""
+
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from mpieof.parallel.pieces import slices
+from mpieof.preparation.gaps.model import LEAST_VARIANCE, Model, Standardized
+from mpieof.preparation.gaps.regression import Regression
+
+NUMBERS_OF_MODES = 1, 2, 3, 4, 6, 8, 11, 15, 20, 27, 36, 48, 64
+# More modes must take this share off the squared error, and the search ends after so many failures.
+LEAST_GAIN, PATIENCE = 0.01, 2
+HIDDEN_SHARE, LEAST_HIDDEN_SHARE = 0.06, 0.03
+# Values are hidden in patches: the sample is cut into so many regions and stretches of time.
+REGIONS, STRETCHES = 8, 64
+# An iteration has settled when a round changes the squared residual by less than this share.
+SETTLED, MOST_ROUNDS = 0.005, 60
+STEPS_A_ROUND = 4
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A model with the factors of the sample's rows."""
+
+    model: Model
+    factors: np.ndarray
+    settled: bool = True
+
+
+class Learned(NamedTuple):
+    """A model, and what cross-validation says of it."""
+
+    model: Model
+    squared_errors: np.ndarray  # each row's sum over its hidden values, in its own units
+    hidden: np.ndarray  # how many values each row had hidden
+    inflation: float  # the mean squared error in gaps, over that at the values that were fitted
+    unsettled: bool  # whether more modes were given up because their iteration did not settle
+
+
+def learn(sample: Standardized, known: np.ndarray) -> Learned:
+    """Hide some values, add modes while they are foretold better, and then fit all values."""
+    rng = np.random.default_rng(0)
+    hidden = hide(sample.valid > 0, rng)
+    shown = sample.valid * ~hidden
+    values, terms = sample.values * shown, known.shape[1]
+
+    def squared_errors(fit: Fit, where: np.ndarray) -> np.ndarray:
+        errors = (sample.values - fit.model.values(fit.factors)) * where
+        return np.vecdot(errors, errors).astype(float)
+
+    blank = Model(known, terms, np.eye(terms) * len(known), 1.0)
+    fit = iterate(Fit(blank, np.zeros((len(values), terms))), values, shown)
+    better, failures, unsettled = [fit], 0, False
+    least, floor = squared_errors(fit, hidden).sum(), 100 * LEAST_VARIANCE * hidden.sum()
+    most = 0.8 * min(len(values), len(known) - terms)
+    for modes in (count for count in NUMBERS_OF_MODES if count <= most):
+        if failures == PATIENCE or least <= floor:
+            break
+        fit = iterate(widened(fit, values, shown, modes, rng), values, shown)
+        error = squared_errors(fit, hidden).sum()
+        failures += 1
+        if error < (1 - LEAST_GAIN) * least:
+            better.append(fit)
+            least, failures = error, 0
+
+    while not (final := iterate(better[-1], sample.values, sample.valid)).settled and better[1:]:
+        better.pop()
+        unsettled = True
+    errors, counts = squared_errors(better[-1], hidden), hidden.sum(axis=1)
+    expected = counts @ (squared_errors(final, sample.valid) / sample.valid.sum(axis=1))
+    inflation = errors.sum() / expected if expected > floor else 1.0
+    return Learned(final.model, errors * sample.scales**2, counts, inflation, unsettled)
+
+
+def hide(valid: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Valid values to hide: those under the real gaps, when these are moved to other times.
+
+    That keeps the shapes of clouds and the lengths of outages. Scattered values are far easier to
+    foretell, so they only make up the number where there are very few gaps.
+    """
+    hidden, (rows, samples), total = np.zeros_like(valid), valid.shape, valid.sum()
+    regions, stretches = (
+        slices(rows, -(-rows // REGIONS)),
+        slices(samples, -(-samples // STRETCHES)),
+    )
+    patches, count = list(product(regions, stretches)), 0
+    for i in np.tile(rng.permutation(len(patches)), 4):
+        region, stretch = here = patches[i]
+        elsewhere = (np.arange(stretch.start, stretch.stop) + rng.integers(1, samples)) % samples
+        new = valid[here] & ~valid[region, elsewhere] & ~hidden[here]
+        hidden[here] |= new
+        if (count := count + new.sum()) >= HIDDEN_SHARE * total:
+            break
+    if (lacking := LEAST_HIDDEN_SHARE * total - count) > 0:
+        hidden.flat[rng.integers(valid.size, size=int(lacking) + 1)] = True
+    hidden &= valid
+    hidden[~(valid & ~hidden).any(axis=1)] = False  # no row is left with nothing
+    return hidden
+
+
+def widened(
+    fit: Fit, values: np.ndarray, valid: np.ndarray, modes: int, rng: np.random.Generator
+) -> Fit:
+    """A fit with more modes, which start as the leading ones of its residual."""
+    model, added = fit.model, modes - fit.model.modes
+    residual = values - valid * model.values(fit.factors)
+    new = rng.standard_normal((len(model.series), added))
+    for _ in range(3):
+        new = residual.T @ (residual @ new.astype(residual.dtype))
+        new = np.linalg.qr(np.c_[model.series, new])[0][:, -added:]
+    factors = residual @ new
+    covariance = np.pad(model.covariance + model.noise * np.eye(len(model.covariance)), (0, added))
+    covariance[-added:, -added:] = factors.T @ factors / (len(values) * valid.mean() ** 2)
+    wider = replace(model, series=np.c_[model.series, new], covariance=covariance)
+    return Fit(wider, np.c_[fit.factors, factors])
+
+
+def iterate(fit: Fit, values: np.ndarray, valid: np.ndarray) -> Fit:
+    """Fit the rows to the series and the modes to the rows, by turns, until little changes."""
+    model, factors = fit.model, fit.factors
+    (rows, samples), count, known = values.shape, float(valid.sum(dtype=float)), model.known
+    share, last = count / valid.size, np.inf
+    residual = values - valid * model.values(factors)
+    for _ in range(MOST_ROUNDS):
+        regression = model.regression
+        factors = regression.solve(residual, valid, STEPS_A_ROUND, factors)
+        squares = float(np.vecdot(residual, residual).sum())
+        freedom = count - rows * regression.freedom(share) - samples * model.modes
+        noise = max(squares / max(freedom, 0.1 * count), LEAST_VARIANCE)
+        doubt = noise * regression.uncertainty(share)
+        model = Model(model.series, known, factors.T @ factors / rows + doubt, noise)
+        if abs(last - squares) <= SETTLED * squares + LEAST_VARIANCE * count:
+            return Fit(model, factors)
+        last = squares
+        if model.modes:
+            # The factors are in doubt, and a mode of unit norm has entries of variance 1/samples.
+            penalty = rows * share * doubt[known:, known:] + noise * samples * np.eye(model.modes)
+            columns = Regression(factors[:, known:], penalty)
+            modes = columns.solve(residual.T, valid.T, STEPS_A_ROUND, model.series[:, known:])
+            model, turn = model.with_modes(modes)
+            factors = factors @ turn
+    return Fit(model, factors, settled=False)

@@ -1,0 +1,116 @@
+"""The step that fills gaps. Rank 0 learns a model from a sample of rows, and all ranks apply it."""
+
+import numpy as np
+
+from mpieof.climate.grid import Array
+from mpieof.loading.field import Map
+from mpieof.loading.loaded import Loaded
+from mpieof.options import Options
+from mpieof.preparation.gaps import passes
+from mpieof.preparation.gaps.learning import Learned, learn
+from mpieof.preparation.gaps.model import Standardized, known_series
+from mpieof.preparation.step import MatrixStep
+from mpieof.preparation.sweep import sweep
+from mpieof.runtime.sizes import counted
+
+# The sample has a value for every few gaps, within bounds: few gaps cannot move the modes by much.
+GAPS_A_VALUE, LEAST_VALUES, MOST_VALUES, LEAST_ROWS = 8, 2**19, 2**21, 128
+# The modes are refined on all rows, unless the sample's add less than this share to the noise.
+NEGLIGIBLE, REFINEMENTS = 2e-3, 2
+
+_LACKING = "variance that the filled values lack, as a share of the filled anomaly's"
+_ERROR = "cross-validated root-mean-square error of the filled values, in the variable's units"
+
+
+class Fill(MatrixStep):
+    """It leaves the rows complete, so the later steps fit their statistics to filled values too."""
+
+    heading = "Gaps"
+
+    @staticmethod
+    def wanted(options: Options) -> bool:
+        return options.gaps == "fill"
+
+    @staticmethod
+    def values_held(options: Options, columns: int) -> int:
+        return 1
+
+    def run(self, loaded: Loaded) -> None:
+        if self.context.stored is None and loaded.counts["gaps_filled"]:
+            self.fill(loaded)
+
+    def fill(self, loaded: Loaded, thorough: bool = False) -> None:
+        """Fill the rows that pass the gap rule. Be `thorough` if the values are the aim."""
+        sweep(loaded, [])
+        team, samples, options = loaded.team, loaded.samples.size, self.options
+        wanted = [f.row_gaps * (f.row_gaps / samples <= options.max_missing) for f in loaded.fields]
+        mine = [
+            (f.store.count, w.sum(), f.row_gaps.sum())
+            for f, w in zip(loaded.fields, wanted, strict=True)
+        ]
+        rows, gaps, all_gaps = team.sum(np.sum(mine, axis=0)).tolist()
+        loaded.counts["gaps_filled"] = gaps
+        left = f"; {counted(all_gaps - gaps, 'gap')} left at points beyond --max-missing"
+        self.words = "no gaps filled"
+        if gaps:
+            learned, errors = self._model(loaded, rows, rows * samples if thorough else gaps)
+            self._apply(loaded, learned, wanted, valid=1 - gaps / (rows * samples))
+            loaded.counts["fill_modes"] = learned.model.modes
+            self.arrays = {"fill_error": Array(("variable",), errors, {"long_name": _ERROR})}
+            self.words = _words(loaded, errors, learned.unsettled)
+        self.words += left * (gaps < all_gaps)
+
+    def _model(self, loaded: Loaded, rows: int, at_stake: int) -> tuple[Learned, np.ndarray]:
+        """The model and each field's error, with an effort that suits the values `at_stake`."""
+        samples, known = loaded.samples.size, known_series(self.options, loaded.samples)
+        values = np.clip(at_stake / GAPS_A_VALUE, LEAST_VALUES, MOST_VALUES)
+        sampled = max(LEAST_ROWS, values / samples)
+        parts = passes.gather_sample(loaded, sampled / rows)
+        learned, errors = loaded.team.on_root(lambda: _learn(parts, known))
+        # Regression on so few rows adds about modes/sampled to the squared error of a filled value.
+        excess = learned.model.modes / sampled * at_stake / (rows * samples)
+        for _ in range(REFINEMENTS * bool(sampled < rows and excess > NEGLIGIBLE)):
+            learned = learned._replace(model=passes.refined(loaded, learned.model))
+        return learned, errors
+
+    def _apply(
+        self, loaded: Loaded, learned: Learned, wanted: list[np.ndarray], valid: float
+    ) -> None:
+        model, base = learned.model, self.context.base
+        centred = self.options.anomaly != "none" or self.options.detrend
+        # A filled value lacks as much variance as its squared error. What lies along the modes is
+        # missing from their variances too, and what looks like climatology would be removed.
+        inflation = learned.inflation * model.noise_share(valid)
+        inflation *= 1 - centred * model.known / loaded.samples.size
+        with loaded.team.agreed():
+            for field, gaps in zip(loaded.fields, wanted, strict=True):
+                shares = passes.fill_field(loaded, field, model, gaps > 0, base, centred)
+                lacking = np.full(len(field.points), np.nan)
+                lacking[field.row_points - field.points.start] = inflation * shares
+                field.maps["lacking_variance"] = Map((), lacking, _LACKING, precise=False)
+
+
+def _learn(parts: list[Standardized], known: np.ndarray) -> tuple[Learned, np.ndarray]:
+    """What the fields' samples teach together, and the error for each field."""
+    learned = learn(Standardized(*map(np.concatenate, zip(*parts, strict=True))), known)
+    field = np.repeat(np.arange(len(parts)), [len(part.values) for part in parts])
+    squares, counts = (
+        np.bincount(field, each, len(parts)) for each in (learned.squared_errors, learned.hidden)
+    )
+    return learned, np.sqrt(squares / np.where(counts, counts, np.nan))
+
+
+def _words(loaded: Loaded, errors: np.ndarray, unsettled: bool) -> str:
+    modes, several = loaded.counts["fill_modes"], len(loaded.fields) > 1
+    source = f"from {counted(modes, 'mode')}" if modes else "from the means alone"
+    if unsettled:
+        source += " (with more modes, the iteration did not settle)"
+    elif not modes:
+        source += " (modes did no better)"
+    words = f"{counted(loaded.counts['gaps_filled'], 'gap')} filled {source}"
+    sizes = [
+        f"{error:.3g} {field.units}".strip() + f" in {field.name}" * several
+        for field, error in zip(loaded.fields, errors, strict=True)
+        if not np.isnan(error)
+    ]
+    return words + f", with a cross-validated error of {' and '.join(sizes)}" * bool(sizes)
