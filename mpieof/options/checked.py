@@ -1,7 +1,6 @@
 """Options as one analysis has them: parsed, laid over its recipe, and free of contradictions."""
 
 import json
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
@@ -10,6 +9,7 @@ from mpieof.errors import InputError, suggestion
 from mpieof.options.parsers import Removal
 from mpieof.options.recipes import RECIPES
 from mpieof.options.table import Table
+from mpieof.options.terms import Term
 
 _DECLARED = {option.name: option for option in fields(Table)}
 _EXCLUSIVE = (
@@ -34,7 +34,7 @@ class Options(Table):
         """
         values = _parsed(given)
         beneath = RECIPES[values["recipe"]] if "recipe" in values else defaults or {}
-        return cls(**_standing(_parsed(beneath), values) | values | _selections(beneath, values))
+        return cls(**_overridden(_parsed(beneath), values))
 
     @classmethod
     def of_result(cls, settings: Mapping[str, Any]) -> "Options":
@@ -83,29 +83,27 @@ def _parsed(given: Mapping[str, Any]) -> dict[str, Any]:
         if value is not None:
             try:
                 values[name] = _DECLARED[name].metadata["parse"](value)
+            except InputError:
+                raise
             except (TypeError, ValueError) as error:
                 raise InputError(f"{flag_of(name)} {value}: {error}") from None
     return values
 
 
-def _standing(defaults: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
-    """The defaults that do not contradict the given options."""
+def _overridden(defaults: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """The given options, and the defaults that do not contradict them. `select` goes by axis."""
     pairs = [*_EXCLUSIVE, *(pair[::-1] for pair in _EXCLUSIVE)]
     displaced = {other for name, other in pairs if given.get(name)}
     if given.get("anomaly", "daily") != "daily":
         displaced.add("harmonics")
-    return {name: value for name, value in defaults.items() if name not in displaced}
-
-
-def _selections(defaults: Mapping[str, Any], given: dict[str, Any]) -> dict[str, tuple[str, ...]]:
-    """`select` with the given terms, after the default ones for the other axes."""
-
-    def axis(term: str) -> str:
-        return re.sub("g?itude$", "", term.partition("=")[0].strip().lower())
-
+    standing = {name: value for name, value in defaults.items() if name not in displaced}
     own = given.get("select", ())
-    kept = [term for term in defaults.get("select", ()) if axis(term) not in map(axis, own)]
-    return {"select": (*kept, *own)}
+    others = [term for term in defaults.get("select", ()) if _axis(term) not in map(_axis, own)]
+    return standing | given | {"select": (*others, *own)}
+
+
+def _axis(term: Term) -> str:
+    return {"latitude": "lat", "longitude": "lon"}.get(term.axis.lower(), term.axis.lower())
 
 
 def completed(settings: Mapping[str, Any]) -> dict[str, Any]:

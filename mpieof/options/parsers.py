@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from mpieof.errors import InputError, suggestion
+from mpieof.options.terms import Term
 
 WEIGHTINGS = ("auto", "coslat", "none")
 REMOVALS = ("global-mean", "ensemble-mean", "member-climatology", "trailing-mean")
@@ -92,11 +93,11 @@ def month_numbers(value: Any) -> tuple[int, ...]:
     return tuple(map(whole_number(1, 12), items))
 
 
-def selections(value: Any) -> tuple[str, ...]:
+def selections(value: Any) -> tuple[Term, ...]:
     """Terms such as `AXIS=LO:HI`, from those or from a mapping of axes to what they keep."""
     if not isinstance(value, Mapping):
-        return distinct_names(value)
-    return tuple(f"{axis}={_kept(str(axis), kept)}" for axis, kept in value.items())
+        return tuple(map(Term, distinct_names(value)))
+    return tuple(Term(f"{axis}={_kept(str(axis), kept)}") for axis, kept in value.items())
 
 
 def _kept(axis: str, kept: Any) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 from mpieof.options import parsers
 from mpieof.options.parsers import Band, Removal
 from mpieof.options.recipes import RECIPES
+from mpieof.options.terms import Term
 from mpieof.runtime.sizes import parse_size
 
 METHODS = ("exact", "randomized", "block", "gram", "auto")
@@ -51,7 +52,7 @@ class Table:
         repeated=True,
         chooses=True,
     )
-    select: tuple[str, ...] = _option(
+    select: tuple[Term, ...] = _option(
         COMMON,
         (),
         parsers.selections,
