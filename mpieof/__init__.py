@@ -12,9 +12,9 @@ from mpieof.errors import InputError
 from mpieof.version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from mpieof.api import Result, load, mca, pca
+    from mpieof.api import Result, fill, load, mca, pca
 
-__all__ = ["InputError", "Result", "__version__", "load", "mca", "pca"]
+__all__ = ["InputError", "Result", "__version__", "fill", "load", "mca", "pca"]
 
 
 def __getattr__(name: str) -> Any:

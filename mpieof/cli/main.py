@@ -8,7 +8,7 @@ import os
 import sys
 from typing import NoReturn
 
-from mpieof.cli import demo, experiments, mca, modes, pca, transpose
+from mpieof.cli import demo, experiments, fill, mca, modes, pca, transpose
 from mpieof.cli.arguments import Parser
 from mpieof.cli.console import open_console
 from mpieof.errors import InputError, flags_kept
@@ -27,7 +27,7 @@ def build_parser() -> Parser:
     parser.add_argument("--version", action="version", version=f"mpieof {VERSION}")
     parser.set_defaults(program=parser)  # the demo runs other commands
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (pca, mca, modes, transpose, experiments, demo):
+    for module in (pca, mca, modes, fill, transpose, experiments, demo):
         module.add_commands(commands)
     return parser
 

@@ -72,6 +72,8 @@ def regress(result: Decomposition, data: Any, options: Options, lag: int) -> Dec
         return mine, theirs
 
     loaded = pipeline.load(team, data, options, plans, check=paired)
+    held = [(f.store.count * f.store.row_bytes, f.store.spilled_bytes) for f in loaded.fields]
+    size = summary.size_words(team.size, *team.sum(np.sum(held, axis=0)).tolist())
     with team.phase("regress"), team.blas_threads(1):
         preparing = steps.steps_for(options, loaded.samples)
         mine, theirs = paired(own := preparing[-1].samples)
@@ -88,6 +90,7 @@ def regress(result: Decomposition, data: Any, options: Options, lag: int) -> Dec
     later = f"; the field is {counted(abs(lag), 'step')} {'later' if lag > 0 else 'earlier'}"
     notes = [
         *summary.input_notes(loaded, own, options, gaps="left out"),
+        ("Matrix", size),
         ("PCs", f"standardized, from {result.file.name if result.file else 'the result'}"),
         ("Pairs", f"{samples.size:,}: {samples.time.describe()}{later * bool(lag)}"),
         ("Test", "Student's, two-sided, with the effective number of pairs"),

@@ -44,15 +44,22 @@ def preparation_notes(prepared: Prepared, options: Options) -> Notes:
     """Lines on how a matrix came about."""
     loaded, matrix = prepared.loaded, prepared.matrix
     data, samples = loaded.input, loaded.samples
-    notes = input_notes(loaded, samples, options, "filled with zero anomaly")
+    # The step that estimates gaps has its own words for them.
+    fate = "filled with zero anomaly" if options.gaps == "zero" else ""
+    notes = input_notes(loaded, samples, options, fate)
     for source, weighting in zip(data.sources, data.weightings, strict=True):
         whose = f"{source.name}: " * (len(data.sources) > 1)
         notes.append(("Weights", whose + weighting.description))
-    size = f"{matrix.dtype}, {format_size(matrix.nbytes)} on {counted(matrix.team.size, 'rank')}"
-    if matrix.streamed_bytes:
-        size += f"; {format_size(matrix.streamed_bytes)} streamed from disk"
+    size = size_words(matrix.team.size, matrix.nbytes, matrix.streamed_bytes)
     columns = counted(samples.size, "sample" if samples.members.dims else "step")
-    return [*notes, ("Matrix", f"{counted(matrix.shape[0], 'point')} × {columns}, {size}")]
+    shape = f"{counted(matrix.shape[0], 'point')} × {columns}"
+    return [*notes, ("Matrix", f"{shape}, {matrix.dtype}, {size}")]
+
+
+def size_words(ranks: int, nbytes: int, streamed: int) -> str:
+    """How large some rows are, and where they are held."""
+    words = f"{format_size(nbytes)} on {counted(ranks, 'rank')}"
+    return words + f"; {format_size(streamed)} streamed from disk" * bool(streamed)
 
 
 def sign_notes(options: Options) -> Notes:
@@ -103,7 +110,9 @@ def _gaps(counts: Mapping[str, int], options: Options, fate_of_gaps: str) -> str
         "gaps_filled": ("gap", fate_of_gaps),
     }
     return "; ".join(
-        f"{counted(counts[k], noun)} {fate}" for k, (noun, fate) in wording.items() if counts[k]
+        f"{counted(counts[k], noun)} {fate}"
+        for k, (noun, fate) in wording.items()
+        if counts[k] and fate
     )
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import xarray as xr
+from cases_regression import line
 from fields import MONTHS, TIMES, ocean, write_field
 from oracle import prepared, whole
 from scipy import stats
@@ -23,24 +24,8 @@ def modes(team, tmp_path):
     return mpieof.pca(path, 3, anomaly="monthly", detrend=True, comm=team)
 
 
-def persistence(series):
-    centred = series - np.nanmean(series)
-    lagged = np.nanmean(centred[1:] * centred[:-1]) * (len(series) - 1)
-    return lagged / (np.nanmean(centred**2) * len(series))
-
-
-def line(pc, row):
-    """Slope, correlation and p-value."""
-    if (n := (valid := ~np.isnan(row)).sum()) == 0:
-        return np.nan, np.nan, np.nan
-    fit, both = stats.linregress(pc[valid], row[valid]), persistence(pc) * persistence(row)
-    freedom = min(n, n * (1 - both) / (1 + both)) - 2
-    t = fit.rvalue * np.sqrt(freedom / (1 - fit.rvalue**2))
-    return fit.slope, fit.rvalue, 2 * stats.t.sf(abs(t), freedom)
-
-
 @pytest.mark.parametrize(
-    ("lag", "gaps", "memory"), [(0, False, None), (2, True, "1M"), (-1, True, None)]
+    ("lag", "gaps", "memory"), [(0, False, None), (2, True, 2**12), (-1, True, None)]
 )
 def test_maps_agree_with_scipy(team, tmp_path, modes, lag, gaps, memory):
     data = ocean(1, gaps) + 0.3 * np.cumsum(ocean() - 287, axis=1)
@@ -139,3 +124,20 @@ def test_columns_pair(first, second, lag, expected):
 def test_undated_inputs_must_be_equally_long():
     with pytest.raises(InputError, match="one input has 3 and the other 4"):
         paired_columns(Samples(TimeAxis.plain(3)), Samples(TimeAxis.plain(4)), 0, "it")
+
+
+def test_a_field_of_mca_serves_as_the_index(team, tmp_path, modes):
+    path = tmp_path / "sst.nc"
+    coupled = mpieof.mca(path, path, 2, lag=1, comm=team)
+    with pytest.raises(InputError, match="--side"):
+        coupled.regress(path)
+    maps = coupled.side("left").regress(path, lag=1)
+    np.testing.assert_allclose(maps.correlation, coupled.heterogeneous_right, atol=1e-5)
+
+
+def test_a_daily_field_gets_the_results_seasonal_means(team, tmp_path):
+    months = write_field(team, tmp_path / "months.nc", sst=ocean())
+    daily = np.repeat(ocean(), 30, axis=1)
+    days = write_field(team, tmp_path / "days.nc", times=np.arange(2160) + 0.5, sst=daily)
+    winters = mpieof.pca(months, 2, season="DJF", comm=team)
+    np.testing.assert_allclose(winters.regress(days).regression, winters.regression, atol=1e-3)
