@@ -12,6 +12,7 @@ from mpieof.errors import InputError
 from mpieof.loading.field import Field, Map
 from mpieof.loading.gap_rule import normalize_weights
 from mpieof.loading.loaded import Loaded
+from mpieof.matrix.kernels.portable import CACHED_VALUES
 from mpieof.options import Options
 from mpieof.parallel.exchange import deliver
 from mpieof.parallel.pieces import Piece, as_array, as_index, slices
@@ -125,8 +126,6 @@ def _sums(
     loaded: Loaded, field: Field, new: Field, some: slice, batches: Batches, width: int
 ) -> np.ndarray:
     """(points, 2, width) sums of w² × value and of w², at `some` of each rank's new points."""
-    from scipy.sparse import csr_array
-
     sums = np.zeros((len(new.points[some]), 2, width))
 
     def pieces() -> Iterator[Piece]:
@@ -134,21 +133,35 @@ def _sums(
             targets = np.nan_to_num(field[NEXT_POINT][places], nan=-1).astype(np.int64)
             local = targets - new.owners[np.searchsorted(new.owners, targets, "right") - 1]
             wanted = np.flatnonzero((targets >= 0) & (local >= some.start) & (local < some.stop))
-            rows, which = np.unique(targets[wanted], return_inverse=True)
-            squares, values = field["weights"][places[wanted]] ** 2, values[as_index(wanted)]
-            weights = csr_array((squares, (which, np.arange(len(which)))), (len(rows), len(which)))
-            both = np.empty((len(rows), 2, width))
-            if (missing := np.isnan(values)).any():
-                both[:, 0], both[:, 1] = weights @ np.where(missing, 0, values), weights @ ~missing
-            else:
-                both[:, 0], both[:, 1] = weights @ values, weights.sum(axis=1)[:, None]
-            yield Piece(rows, range(2 * width), both.reshape(len(rows), 2 * width))
+            if len(wanted := wanted[np.argsort(targets[wanted], kind="stable")]):
+                rows, counts = np.unique(targets[wanted], return_counts=True)
+                both = _group_sums(values, field["weights"][places] ** 2, wanted, counts)
+                yield Piece(rows, range(2 * width), both.reshape(len(rows), 2 * width))
 
     def add(piece: Piece) -> None:
         sums[as_index(as_array(piece.rows) - some.start)] += piece.values.reshape(-1, 2, width)
 
     deliver(loaded.team, pieces(), new.owners, add, loaded.limit)
     return sums
+
+
+def _group_sums(
+    values: np.ndarray, squares: np.ndarray, rows: np.ndarray, counts: np.ndarray
+) -> np.ndarray:
+    """The same for `rows` of `values`, which are listed in groups of so many each."""
+    # Short groups repeat their last row with no weight, so that one product serves many groups.
+    nth = np.arange(counts.max())
+    table = rows[(np.cumsum(counts) - counts)[:, None] + np.minimum(nth, counts[:, None] - 1)]
+    weights = (squares[table] * (nth < counts[:, None]))[:, None]
+    both = np.empty((len(counts), 2, values.shape[1]))
+    for part in slices(len(counts), CACHED_VALUES // (len(nth) * values.shape[1])):
+        block = values[table[part]].astype(float, copy=False)
+        both[part, :1], both[part, 1:] = weights[part] @ block, weights[part].sum(2, keepdims=True)
+        if np.isnan(both[part, 0]).any():
+            valid = ~np.isnan(block)
+            both[part, :1] = weights[part] @ np.where(valid, block, 0)
+            both[part, 1:] = weights[part] @ valid
+    return both
 
 
 def _means(sums: np.ndarray) -> np.ndarray:

@@ -16,6 +16,8 @@ from mpieof.preparation.step import MatrixStep
 class Balance(MatrixStep):
     """Scales each variable to a total variance of 1. The factor goes into its `scale`."""
 
+    heading = "Balance"
+
     def run(self, loaded: Loaded) -> None:
         first, *others = (field.units for field in loaded.fields)
         unlike = not all(same(first, units) for units in others)

@@ -42,6 +42,7 @@ class Filter(RowStep):
 
     heading = "Filter"
     lost = "the periods that the filter took out"
+    linear = True
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)

@@ -14,6 +14,7 @@ from mpieof.readers.source import Input
 
 class LateMonths(RowStep):
     heading = "Months"
+    linear = True
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)

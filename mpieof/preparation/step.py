@@ -82,6 +82,8 @@ class RowStep(Step):
     """A step that treats each row alone. Neighbouring ones share a sweep over the rows."""
 
     statistics: Mapping[str, Statistic] = {}
+    # Whether it stores nothing, and multiplies all rows without gaps by one and the same matrix.
+    linear = False
 
     def fit(self, rows: Rows, found: Found) -> Found:
         """Its `statistics` of the rows' base period, given those of the steps before it."""

@@ -91,6 +91,7 @@ def steps_behind(options: Options, samples: Samples, stored: Mapping[str, Array]
 
 def run(loaded: Loaded, steps: Sequence[Step], keep_gaps: bool = False) -> None:
     """Prepare the rows in place. In the end gaps are zero or, with `keep_gaps`, NaN. Collective."""
+    in_order, steps = steps, _average_first(loaded, list(steps))
     last = max(i for i, step in enumerate(steps) if isinstance(step, RowStep))
     for by_row, group in groupby(steps, lambda step: isinstance(step, RowStep)):
         together = list(group)
@@ -101,4 +102,13 @@ def run(loaded: Loaded, steps: Sequence[Step], keep_gaps: bool = False) -> None:
             if isinstance(step, MatrixStep):
                 step.run(loaded)
             loaded.arrays |= step.arrays
-            loaded.notes += [(step.heading, step.words)] if step.words else []
+    loaded.notes += [(step.heading, step.words) for step in in_order if step.words]
+
+
+def _average_first(loaded: Loaded, steps: list[Step]) -> list[Step]:
+    """Without gaps, an average may go before linear steps, which then have far fewer rows."""
+    place = next((i for i, step in enumerate(steps) if isinstance(step, Average)), 0)
+    if place and not loaded.team.sum(sum(int(field.row_gaps.any()) for field in loaded.fields)):
+        while place and isinstance(before := steps[place - 1], RowStep) and before.linear:
+            steps[place - 1], steps[place], place = steps[place], before, place - 1
+    return steps

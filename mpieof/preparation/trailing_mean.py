@@ -40,6 +40,7 @@ class TrailingMean(RowStep):
     """As for the MJO's indices (Wheeler and Hendon 2004), where it takes out El Niño."""
 
     lost = "the trailing mean"
+    linear = True
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)

@@ -24,6 +24,7 @@ ALONE = [
     {"filter": "30d:"},
     {"filter": ":8d"},
     {"average": "lat"},
+    {"average": "lat", "remove": ["trailing-mean=20d"], "filter": "9d:", "months": (5,)},
     {"average": "lon", "weights": "none", "standardize": True},
     {"balance": True},
 ]
@@ -54,7 +55,8 @@ def check(team, tmp_path, data, options, memory=None):
 @pytest.mark.parametrize("options", ALONE, ids=lambda options: str(list(options.values())))
 def test_each_step_alone(team, tmp_path, options):
     members = 3 if any(word in str(options) for word in ("ensemble", "member")) else 1
-    check(team, tmp_path, record(1250, first=40, members=members, gaps=0.01), options)
+    gaps = 0 if {"average", "filter"} <= set(options) else 0.01
+    check(team, tmp_path, record(1250, first=40, members=members, gaps=gaps), options)
 
 
 @pytest.mark.parametrize("seed", range(16))
