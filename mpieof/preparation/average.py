@@ -96,7 +96,9 @@ def _without(loaded: Loaded, field: Field, dim: str, has_areas: bool) -> Field:
     places, everywhere = np.arange(len(field.points)), slice(0, int(np.diff(new.owners).max()))
     add_up = partial(_sums, loaded, field, new, everywhere)
     for name, each, rows in next_grid.statistics_of(field):
-        new.maps[name] = next_grid.as_map(each, _means(add_up([(places, rows)], rows.shape[1])))
+        if name != "lacking_variance":  # what filled values lack is noise, which averages out
+            sums = add_up([(places, rows)], rows.shape[1])
+            new.maps[name] = next_grid.as_map(each, _means(sums))
     # Areas add up along the axis. Other weights are averaged, so that "none" stays 1.
     counts, squares = add_up([(places, field["weights"][:, None] ** -2)], 1)[..., 0].T
     squares = np.where(counts > 0, squares, np.nan) / (1 if has_areas else counts.clip(1))

@@ -15,6 +15,7 @@ from mpieof.preparation.base_period import base_of
 from mpieof.preparation.centre import Centre
 from mpieof.preparation.ensemble_mean import EnsembleMean
 from mpieof.preparation.filter import Filter
+from mpieof.preparation.gaps.step import Fill
 from mpieof.preparation.global_mean import GlobalMean
 from mpieof.preparation.harmonics import Harmonics
 from mpieof.preparation.late_months import LateMonths
@@ -29,6 +30,7 @@ from mpieof.preparation.trend import Trend
 
 STEPS: list[type[Step]] = [
     TimeMeans,
+    Fill,
     Mean,
     Climatology,
     Harmonics,

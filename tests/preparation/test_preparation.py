@@ -22,6 +22,7 @@ def test_every_preparation_with_gaps(team, tmp_path, anomaly, detrend, standardi
     options = {
         "anomaly": anomaly,
         "harmonics": "none",
+        "gaps": "zero",
         "detrend": detrend,
         "standardize": standardize,
     }
@@ -55,13 +56,13 @@ def test_losing_most_points_stops_the_run(team):
     data[5:, :20] = np.nan
     with pytest.raises(InputError, match="--max-missing"):
         mpieof.pca(mine(team, data))
-    assert_modes_of(mpieof.pca(mine(team, data), max_missing=0.5), prepared(data))
+    assert_modes_of(mpieof.pca(mine(team, data), max_missing=0.5, gaps="zero"), prepared(data))
 
 
 def test_masked_entries_are_gaps(team):
     data = ocean(gaps=True)[30:]
     masked = np.ma.array(np.nan_to_num(data, nan=1e20), mask=np.isnan(data))
-    assert_modes_of(mpieof.pca(mine(team, masked)), prepared(data))
+    assert_modes_of(mpieof.pca(mine(team, masked), gaps="zero"), prepared(data))
 
 
 @pytest.mark.parametrize("scale", [1e-30, 1, 1e30])
@@ -104,5 +105,5 @@ def test_points_that_first_have_data_late(team, tmp_path, monkeypatch):
     data[31::3, :4] = np.nan
     path = write_field(team, tmp_path / "a.nc", sst=data, chunks=(1, 7, 11))
     for memory in (None, "4K"):
-        result = mpieof.pca(path, 4, weights="none", memory=memory, scratch=tmp_path)
+        result = mpieof.pca(path, 4, weights="none", gaps="zero", memory=memory, scratch=tmp_path)
         assert_modes_of(result, prepared(data[~np.isnan(data[:, -1])]))

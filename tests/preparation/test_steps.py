@@ -90,6 +90,19 @@ def test_steps_in_combination(team, tmp_path, monkeypatch, seed):
     check(team, tmp_path, data, {k: v for k, v in options.items() if v}, one_of(None, "16K"))
 
 
+@pytest.mark.parametrize("options", [{"average": "lat"}, {"remove": ["global-mean"]}])
+def test_filled_gaps_go_through_a_change_of_grid(team, tmp_path, options):
+    data = record(300)
+    expected = np.linalg.svd(prepare(data, select=REGION, **options)[0], compute_uv=False)
+    data.values[0, ::29, 2, 0] = data.values[0, 5::31, 3, 3] = np.nan
+    path = write_record(team, tmp_path / "a.nc", data)
+    filled, zero = (
+        mpieof.pca(path, 1, select=REGION, gaps=gaps, **options).singular_values[0] - expected[0]
+        for gaps in ("fill", "zero")
+    )
+    assert abs(filled) < abs(zero)
+
+
 def test_the_filter_agrees_with_xarray(team, tmp_path):
     xarray = pytest.importorskip("xarray")
     path = write_record(team, tmp_path / "a.nc", record(400))
