@@ -7,11 +7,12 @@ from pathlib import Path
 from harness import Bench, show
 
 K = 10
-LARGE, SMALL = (250_000, 2048), (40_000, 1000)  # 2 GB and 160 MB
+LARGE, SMALL = (250_000, 2048), (64_000, 1460)  # 2 GB and 374 MB
 # The options of each analysis, and the most that it should take beside a plain pca.
 TARGETS = {"--hilbert": 2.5, "--lags 12": 6, "--bootstrap 100": 4}
-# xeofs makes a whole analysis for each resampling, so it is given the fewest that mpieof takes.
-WITH_XEOFS = "--hilbert", "--lags 4", "--bootstrap 20"
+# What mpieof and xeofs are given. xeofs makes a whole analysis for each resampling, and 100 would
+# take too long, so the speed-up that is printed for the bootstrap is far too low.
+WITH_XEOFS = {"--hilbert": "--hilbert", "--lags 4": "--lags 4", "--bootstrap 100": "--bootstrap 3"}
 
 
 def xeofs(path, option, count=0):
@@ -46,11 +47,12 @@ def against_plain(bench, rows, columns):
 
 def against_xeofs(bench, rows, columns):
     path = bench.matrix(rows, columns)
-    for name in WITH_XEOFS:
-        runs = {"xeofs": bench.once(bench.script("travelling.py", "xeofs", path, *name.split()))}
-        runs |= bench.race({"mpieof": pca(bench, path, name)})
-        show(f"{name}, {rows:,} × {columns:,} float32, k = {K}", runs, ["xeofs"])
-        share = bench.ranks * runs["mpieof"].peak / runs["xeofs"].peak
+    for name, theirs in WITH_XEOFS.items():
+        ours, peer = f"mpieof {name}", f"xeofs {theirs}"
+        runs = {peer: bench.once(bench.script("travelling.py", "xeofs", path, *theirs.split()))}
+        runs |= bench.race({ours: pca(bench, path, name)})
+        show(f"{rows:,} × {columns:,} float32, k = {K}", runs, [peer])
+        share = bench.ranks * runs[ours].peak / runs[peer].peak
         print(f"all ranks together: {share:.2f} of its memory")
 
 

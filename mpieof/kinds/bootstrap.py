@@ -161,10 +161,12 @@ def _resample(
         weighted = pcs * (weights[:, None] / (steps - 1))
         values, vectors = np.linalg.eigh(weighted.T @ pcs)
         modes, matches = linear_sum_assignment(vectors[:k] ** 2, maximize=True)
-        # A resampling that holds few distinct steps has no variance left for the last modes.
-        variances = values[matches].clip(np.finfo(float).eps * own_variances)
+        # A resampling may miss the few steps that make a mode, and must still have a logarithm.
+        variances = values[matches].clip(own_variances / steps)
         turn = vectors[:, matches] * np.copysign(variances**-0.5, vectors[modes, matches])
-        return np.c_[np.log(variances), means @ turn, (readings @ (weighted @ turn)).T]
+        return np.c_[
+            np.log(variances), means[:k] / np.sqrt(own_variances), (readings @ (weighted @ turn)).T
+        ]
 
     own_variances = np.sum(reduced.pcs[:, :k] ** 2, axis=0) / (steps - 1)
     origin = team.broadcast(measured(np.ones(steps)))

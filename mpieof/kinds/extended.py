@@ -102,11 +102,15 @@ class Extended(Eof):
 
         eofs = _on_grids(prepared, left)
         flip(_signs(loaded, eofs, options), pcs.T, *eofs)
-        first_lag, norm = [own[:, 0] for own in eofs], float(team.sum(squares.sum()))
+        sums = prepared.on_grids(squares)
+        for field, own in zip(loaded.fields, sums, strict=True):
+            if "lacking_variance" in field.maps:  # filled gaps vary less than data does
+                own *= 1 + field["lacking_variance"]
+        first_lag, norm = [own[:, 0] for own in eofs], float(team.sum(sum(map(np.nansum, sums))))
         result = self.result(prepared, options, found, first_lag, pcs, norm)
         _keep(result, starts)
 
-        by_field = result.fields, eofs, prepared.on_grids(means), prepared.on_grids(squares)
+        by_field = result.fields, eofs, prepared.on_grids(means), sums
         for field, own, own_means, own_squares in zip(*by_field, strict=True):
             maps = patterns(field, own, result["explained_variance"], (MODE, LAG))
             layers = correlations(own, found.values, own_squares)

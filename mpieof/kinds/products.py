@@ -22,7 +22,7 @@ def inner_products(result: Decomposition, new: Loaded, maps: list[np.ndarray]) -
     team, is_complex = result.team, np.iscomplexobj(maps[0])
     if is_complex:
         maps = [np.vstack([own.real, own.imag]) for own in maps]
-    known = (np.nan_to_num(own.astype(float)) for own in maps)
+    known = (np.nan_to_num(own.astype(float), copy=False) for own in maps)
     overlaps = team.sum(sum(own @ own.T for own in known))
     values, vectors = team.on_root(lambda: tuple(np.linalg.eigh(overlaps)))
     kept = values > DEPENDENT * values[-1]

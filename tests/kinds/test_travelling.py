@@ -69,6 +69,15 @@ def test_a_place_fixes_the_sign_and_the_phase(team, tmp_path, options):
     np.testing.assert_allclose(result.project(path), result.pcs, atol=1e-4)
 
 
+@pytest.mark.parametrize(("options", "times"), [(HILBERT, 2), (LAGS, 3)], ids=["hilbert", "lags"])
+def test_the_total_variance_allows_for_filled_gaps(team, options, times):
+    rng = np.random.default_rng(0)
+    data = with_spectrum([40, 30], 40, 200) + rng.standard_normal((40, 200))
+    data = mine(team, np.where(rng.random(data.shape) < 0.15, np.nan, data))
+    plain, other = (mpieof.pca(data, 2, max_missing=0.5, **each) for each in ({}, options))
+    assert other.total_variance == pytest.approx(times * plain.total_variance, rel=0.015)
+
+
 def test_a_travelling_wave_is_one_mode_with_its_period(team, tmp_path):
     wave = np.cos(2 * np.pi * TIMES / 360 - np.radians(np.tile(LON, len(LAT)))[:, None])
     result = mpieof.pca(write_field(team, tmp_path / "a.nc", v=wave), 1, hilbert=True)
