@@ -114,23 +114,17 @@ def nearest(offsets: np.ndarray) -> np.ndarray:
     return offsets == offsets.flat[np.argmin(np.nan_to_num(np.abs(offsets), nan=np.inf))]
 
 
-def parse_term(text: str) -> Term:
-    """A term, from itself or from its text."""
-    return text if isinstance(text, Term) else Term(text)
-
-
-def is_time_term(term: str, time: TimeAxis) -> bool:
+def is_time_term(term: Term, time: TimeAxis) -> bool:
     """Whether a term chooses steps."""
-    axis = parse_term(term).axis
-    return axis.lower() == "time" or axis in (time.dim, time.name)
+    return term.axis.lower() == "time" or term.axis in (time.dim, time.name)
 
 
-def chosen_steps(time: TimeAxis, terms: Iterable[str], months: Sequence[int]) -> np.ndarray:
+def chosen_steps(time: TimeAxis, terms: Iterable[Term], months: Sequence[int]) -> np.ndarray:
     """The steps that all of the time terms and `months` allow."""
     keep, asked = np.ones(time.size, bool), []
-    for text in terms:
-        keep &= np.any([_steps_within(each, time) for each in parse_term(text).choices()], axis=0)
-        asked.append(f"--select {text}")
+    for term in terms:
+        keep &= np.any([_steps_within(each, time) for each in term.choices()], axis=0)
+        asked.append(f"--select {term}")
     if months:
         keep &= np.isin(clock.dates_of(*time.sure_dates("--months"))[1], months)
         asked.append(f"--months {','.join(map(str, months))}")

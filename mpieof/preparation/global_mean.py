@@ -7,7 +7,6 @@ import numpy as np
 
 from mpieof.climate.grid import Grid
 from mpieof.climate.region import Region, axis_named
-from mpieof.climate.selection import parse_term
 from mpieof.climate.weights.weighting import Weighting
 from mpieof.errors import InputError
 from mpieof.loading.field import Field, Map
@@ -16,6 +15,7 @@ from mpieof.loading.loaded import Loaded
 from mpieof.loading.matching import horizontal_dims
 from mpieof.matrix.kernels.portable import CACHED_VALUES
 from mpieof.options import WEIGHTINGS, Options
+from mpieof.options.terms import Term
 from mpieof.parallel.exchange import deliver
 from mpieof.parallel.pieces import Piece, as_array, as_index
 from mpieof.preparation import next_grid
@@ -24,8 +24,8 @@ from mpieof.preparation.step import MatrixStep, Opener
 from mpieof.readers.source import Input
 
 
-def _is_horizontal(term: str) -> bool:
-    return parse_term(term).axis.lower() in ("lat", "latitude", "lon", "longitude")
+def _is_horizontal(term: Term) -> bool:
+    return term.axis.lower() in ("lat", "latitude", "lon", "longitude")
 
 
 class GlobalMean(MatrixStep):
@@ -51,7 +51,7 @@ class GlobalMean(MatrixStep):
             whole = opener(replace(options, select=others))  # whose weights are those areas
         for term in others:
             for grid in (source.grid for source in whole.sources):
-                name = axis_named(grid, parse_term(term).axis) or ""
+                name = axis_named(grid, term.axis) or ""
                 dims = grid.coords[name].dims if name in grid.coords else [name]
                 if set(dims) & set(horizontal_dims(grid)):
                     raise InputError(
@@ -64,7 +64,7 @@ class GlobalMean(MatrixStep):
 
     def run(self, loaded: Loaded) -> None:
         data, is_new_data = loaded.input, loaded.fields[0].like is not None
-        terms = [parse_term(term) for term in self.options.select if _is_horizontal(term)]
+        terms = [term for term in self.options.select if _is_horizontal(term)]
         weightings = [data.region_weightings[source.name] for source in data.sources]
         for i, (field, weighting) in enumerate(zip(loaded.fields, weightings, strict=True)):
             if stored := next_grid.stored_successor(field):

@@ -14,6 +14,7 @@ from mpieof.loading.loaded import Loaded
 from mpieof.loading.reading import Room, read_input
 from mpieof.options import Options
 from mpieof.options.pair import PairOptions, about_the_right
+from mpieof.options.terms import Term
 from mpieof.parallel.team import Team
 from mpieof.preparation import memory, pipeline, steps
 from mpieof.preparation.base_period import base_of
@@ -35,7 +36,7 @@ def prepare_pair(
     with team.phase("open"):
         first = pipeline.open_for(team, data[0], options[0])
         times = [term for term in options[0].select if is_time_term(term, first.time)]
-        select = (*options[1].select, *(f"time={term.partition('=')[2]}" for term in times))
+        select = (*options[1].select, *(Term(f"time={term.partition('=')[2]}") for term in times))
         with about_the_right():
             second = pipeline.open_for(team, data[1], replace(options[1], select=select))
         inputs = first, second

@@ -8,7 +8,7 @@ import numpy as np
 
 from mpieof.climate.grid import is_longitude, is_vertical
 from mpieof.climate.region import axis_named
-from mpieof.climate.selection import is_time_term, parse_term
+from mpieof.climate.selection import is_time_term
 from mpieof.climate.units import conflict, same
 from mpieof.errors import InputError
 from mpieof.loading.field import Field
@@ -16,6 +16,7 @@ from mpieof.loading.matching import Mismatch, check_level, horizontal_dims, matc
 from mpieof.loading.reading import Room
 from mpieof.loading.regrid import Interpolated, Rearranged
 from mpieof.options import Options, options_with
+from mpieof.options.terms import Term
 from mpieof.parallel.team import Team
 from mpieof.preparation.pipeline import open_for
 from mpieof.readers.cf.ensembles import is_lead_of, members_in
@@ -94,11 +95,10 @@ def on_grids_of(result: Decomposition, new: Input, regrid: bool, room: Room) -> 
     return replace(new, sources=sources)
 
 
-def _region(result: Decomposition, regrid: bool) -> Iterator[str]:
+def _region(result: Decomposition, regrid: bool) -> Iterator[Term]:
     """The terms that choose the result's points from new data."""
-    for text in result.options.select:
-        term = parse_term(text)
-        if is_time_term(text, result.time) or axis_named(result.samples.members, term.axis):
+    for term in result.options.select:
+        if is_time_term(term, result.time) or axis_named(result.samples.members, term.axis):
             continue
         grid = next(
             (f.first.grid for f in result.fields if axis_named(f.first.grid, term.axis)), None
@@ -109,15 +109,16 @@ def _region(result: Decomposition, regrid: bool) -> Iterator[str]:
             continue  # the neighbours of the region's edge lie outside it
         if axis and is_longitude(axis.attrs) and "" in (term.low, term.high):
             # An open end would mean another meridian in another convention.
-            text = f"{term.axis}={float(np.nanmin(axis.values))}:{float(np.nanmax(axis.values))}"
+            west, east = float(np.nanmin(axis.values)), float(np.nanmax(axis.values))
+            term = Term(f"{term.axis}={west}:{east}")
         elif axis and is_vertical(axis.attrs):
             # The levels that were chosen, with their unit, mean the same on any axis of pressure.
             unit = next((u for u in ("Pa", "hPa") if same(axis.attrs.get("units", ""), u)), None)
             if unit:
                 levels = [f"{level}{unit}" for level in np.sort(axis.values, None).tolist()]
                 span = ",".join(levels) if term.high is None else f"{levels[0]}:{levels[-1]}"
-                text = f"{term.axis}={span}"
-        yield text
+                term = Term(f"{term.axis}={span}")
+        yield term
 
 
 def _on_grid_of(

@@ -23,8 +23,9 @@ from mpi4py import MPI
 import mpieof
 from mpieof import InputError
 from mpieof.climate.region import Region
-from mpieof.climate.selection import chosen_steps, is_time_term, parse_term
+from mpieof.climate.selection import chosen_steps, is_time_term
 from mpieof.options import Options
+from mpieof.options.terms import Term
 from mpieof.parallel.team import Team
 from mpieof.readers.inputs import open_input
 
@@ -153,11 +154,12 @@ def test_mutated_terms_choose_rightly_or_are_refused(tmp_path):
             )
         term = "".join(text)
         try:
+            term = Term(term)
             if is_time_term(term, time):
                 kept = chosen_steps(time, [term], ())
                 assert len(kept) == kept[-1] - kept[0] + 1, term
                 continue
-            indices = Region.of(grid, [parse_term(term)]).indices
+            indices = Region.of(grid, [term]).indices
         except InputError as error:
             assert str(error).startswith("--select"), term
             continue

@@ -12,7 +12,7 @@ from mpieof.climate import units
 from mpieof.climate.grid import Grid
 from mpieof.climate.region import Region, axes_of, axis_named
 from mpieof.climate.samples import Samples, part_along
-from mpieof.climate.selection import is_time_term, parse_term
+from mpieof.climate.selection import is_time_term
 from mpieof.climate.time.joining import Joined, step_apart
 from mpieof.errors import InputError
 from mpieof.options import Options
@@ -92,12 +92,11 @@ def _choose(
         _check_same_samples(choices[0], choice)
     grids = [choice.stored.whole for choice in choices]
     for term in options.select:
-        axis = parse_term(term).axis
         timely = is_time_term(term, choices[0].samples.time)
-        if not (timely or any(axis_named(grid, axis) for grid in grids)):
+        if not (timely or any(axis_named(grid, term.axis) for grid in grids)):
             known = dict.fromkeys(axis for grid in grids for axis in axes_of(grid))
             raise InputError(
-                f"--select {term}: {name} has no axis {axis}. Choose from: "
+                f"--select {term}: {name} has no axis {term.axis}. Choose from: "
                 f"{', '.join([*known, 'time'])}."
             )
     return choices
@@ -111,7 +110,7 @@ def _choice(
     options: Options,
 ) -> _Choice:
     time_terms = [term for term in options.select if is_time_term(term, parts[0].time)]
-    terms = [parse_term(term) for term in options.select if term not in time_terms]
+    terms = [term for term in options.select if term not in time_terms]
     # With leads the months are those for which the forecasts hold, so they cannot choose starts.
     starts = (
         replace(options, months=()) if _has_leads(openers[files[0]], parts[0], options) else options

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from mpieof.climate.encoding import ATTRIBUTES, FILL_NAME
-from mpieof.climate.selection import parse_term
 from mpieof.climate.time.axis import TimeAxis
 from mpieof.errors import InputError
 from mpieof.options import Options
@@ -36,7 +35,7 @@ class Survey(NamedTuple):
 def survey(opener: Opener, options: Options, compared: bool, longest: int) -> Survey:
     """Read a dataset's headers and times, and mark its grids if they are to be `compared`."""
     with opener() as whole:
-        chosen = any(parse_term(term).axis == VERSION for term in options.select)
+        chosen = any(term.axis == VERSION for term in options.select)
         merged = not chosen and any(map(has_versions, whole.headers.values()))
         dataset = MergedVersions(lambda: whole) if merged else whole
         offered = cf.candidates(dataset, options.time_dim)

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.lib.recfunctions import repack_fields
 
 from mpieof.climate.grid import Array
-from mpieof.climate.selection import parse_term
 from mpieof.climate.weights.measure import Box
 from mpieof.errors import InputError
 from mpieof.options import Options
@@ -33,7 +32,7 @@ class _Variable:
                 f"{self._place(0).path}: {name} is in spherical harmonics. Put it on a grid "
                 "first, as `cdo sp2gp` does."
             )
-        named = {*options.samples, *(parse_term(term).axis for term in options.select)}
+        named = {*options.samples, *(term.axis for term in options.select)}
         dims, self._rows, axes = laid_out(self._table, quantity.level_type, LEAD in named)
         self.coords, self._unlocated = axes | layout.coordinates, set(layout.coordinates)
         others = self.coords.keys() - {*dims, *layout.dims, AREA, BOUNDS, "time_bounds"}
