@@ -9,7 +9,8 @@ from typing import ParamSpec, TypeVar
 from mpieof.errors import InputError, flags_kept
 from mpieof.options import Options
 
-P, T = ParamSpec("P"), TypeVar("T")
+P = ParamSpec("P")
+T = TypeVar("T")
 
 # What each keyword takes, as `--help` shows it. A switch takes nothing.
 _TAKES = {option.name: option.metadata["metavar"] for option in fields(Options)} | {

@@ -24,7 +24,7 @@ def add_commands(commands: Any) -> None:
         commands,
         _pca,
         "pca",
-        "compute the leading EOFs of NetCDF, HDF5, Parquet or Avro files",
+        "compute the leading EOFs of NetCDF, Zarr, HDF5, Parquet or Avro files",
         "mpieof pca sst.nc --anomaly monthly --detrend --select lat=-30:30 -k 5 -o eofs.nc\n"
         "  mpirun -n 4 mpieof pca psl_*.nc --recipe nao -o nao.nc --csv nao.csv",
     )

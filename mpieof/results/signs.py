@@ -42,7 +42,8 @@ def mode_signs(
 
 def landmarks(options: Options) -> list[tuple[float, float, int]]:
     """The places by which a recipe tells its leading modes apart, each with that mode's sign."""
-    return LANDMARKS.get(options.recipe or "", [])
+    ordinary = not (options.hilbert or options.lags)
+    return LANDMARKS.get(options.recipe or "", []) if ordinary else []
 
 
 def mode_order(

@@ -72,7 +72,7 @@ def sign_notes(options: Options) -> Notes:
         f"mode {mode} is {'positive' if sign > 0 else 'negative'} at {_place(lat, lon)}"
         for mode, (lat, lon, sign) in enumerate(landmarks(options)[: options.k], start=1)
     ]
-    order = "; mode 1 is the stronger at its place, whatever their variances"
+    order = "; mode 1 is the stronger at its place, whatever their variances" * (len(rules) > 1)
     return [("Signs", f"in the first variable, {' and '.join(rules)}{order}")] if rules else []
 
 
