@@ -9,7 +9,7 @@ import numpy as np
 
 from mpieof.climate.screening import RangeCheck
 from mpieof.errors import InputError
-from mpieof.matrix.kernels.moving import copy_masked
+from mpieof.matrix.kernels.moving import copy_masked, extremes
 
 ATTRIBUTES = (
     "_FillValue",
@@ -141,9 +141,12 @@ class Encoding:
         """
         stored, rejected = self._meant(stored), 0
         copy_masked(stored, self.fills, out)
-        ends = () if check and check.ignores else ((self.low, np.less), (self.high, np.greater))
-        for end, beyond in ends:
-            if end is not None and (outside := beyond(stored, end) & ~np.isnan(out)).any():
+        if (self.low is None and self.high is None) or (check and check.ignores) or not out.size:
+            return 0
+        sides = (self.low, self.high), (np.less, np.greater), extremes(np.atleast_1d(out))
+        for end, beyond, furthest in zip(*sides, strict=True):
+            if end is not None and beyond(np.float64(furthest), end):
+                outside = beyond(stored, end) & ~np.isnan(out)
                 rejected += int(np.count_nonzero(outside))
                 if check:
                     check.note(stored[outside], self.stated_range)

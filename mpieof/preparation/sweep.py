@@ -78,12 +78,17 @@ def _sweep_field(
         trial = slice(0, min(len(panel), height(SPELT_OUT_BLOCK)))
         values, deferred = prepare(first, panel, trial)
         store.append(values)
-        block = DEFERRED_BLOCK if deferred else SPELT_OUT_BLOCK
+        block = _deferred_block(len(loaded.columns)) if deferred else SPELT_OUT_BLOCK
         parts = list(slices(len(panel), height(block), trial.stop))
         for values, _ in threaded_map(partial(prepare, first, panel), parts, job().threads):
             store.append(values)
     field.store, field.packing = store, None
     field.row_points, field.row_gaps = field.row_points[used], field.row_gaps[used] * keep_gaps
+
+
+def _deferred_block(samples: int) -> int:
+    """Each block copies the steps' series, so long rows come several at a time if they can."""
+    return min(max(DEFERRED_BLOCK, 16 * samples), 4 * DEFERRED_BLOCK)
 
 
 def _statistics(field: Field, steps: list[RowStep]) -> dict[str, np.ndarray]:

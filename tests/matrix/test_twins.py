@@ -12,7 +12,7 @@ from mpieof.preparation import sweep
 from mpieof.preparation.fitting import GroupMeans, LeastSquares
 from mpieof.preparation.rows import Rows, Term
 
-SHAPES = [(1, 1), (3, 70), (49, 33), (131, 2100)]
+SHAPES = [(1, 1), (3, 70), (49, 33), (70, 19), (50, 1), (131, 2100)]
 
 
 @pytest.fixture
@@ -88,7 +88,7 @@ def test_deferred_rows_are_the_spelt_out_ones(large, gaps, packed):
         assert rows.is_deferred == deferred
         return found, written
 
-    for shape in SHAPES[1:]:
+    for shape in (3, 70), (49, 33), (131, 2100):
         (found, written), (expected, plain) = prepared(shape, True), prepared(shape, False)
         for ours, theirs in zip(found, expected, strict=True):
             np.testing.assert_allclose(ours, theirs, rtol=1e-11, atol=1e-10)

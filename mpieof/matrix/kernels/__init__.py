@@ -1,4 +1,5 @@
-"""Inner loops: the products of a panel of rows with a few vectors, and the means to compile more.
+"""Inner loops: products with a few vectors, and the work of reading and of preparing rows.
 
 `values` and `language` are what a kernel is written in, and `building` turns it into machine code.
+A kernel depends on nothing outside this folder but its arguments. `choice` says when NumPy is used.
 """

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache as cached
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import llvmlite
@@ -19,6 +20,7 @@ from mpieof.matrix.kernels.values import BUILDER, Value, llvm_type
 _LLVM_LOCK = threading.Lock()  # LLVM serves one thread at a time
 _INDEX = np.dtype(np.int64)
 _OPTIMIZATION = 3
+_FOLDER_KEY = cache.key_of_python(Path(__file__).parent)
 
 # What a version of a kernel takes for an argument: a type, and its dimensions (0 for a number).
 Kind = tuple[np.dtype, int]
@@ -90,12 +92,17 @@ class Kernel:
         version(*words)
 
     def _build(self, kinds: tuple[Kind, ...], constants: dict[str, Any]) -> Callable[..., None]:
-        source, target = self.source(kinds, constants), processor()
+        function, target = self._function, processor()
+        # To write a kernel out takes longer than to load it, so this folder's go by their Python.
+        if function.__module__.startswith(f"{__package__}.") and _FOLDER_KEY:
+            recipe: object = _FOLDER_KEY, function.__module__, function.__name__, kinds, constants
+        else:
+            recipe = self.source(kinds, constants)
         with _llvm() as llvm:
             release = llvmlite.__version__, llvm.llvm_version_info, _OPTIMIZATION
-            key = cache.key_of(source, target, llvm.get_process_triple(), release)
+            key = cache.key_of(recipe, target, llvm.get_process_triple(), release)
             if (code := cache.fetch(key)) is None:
-                machine = _machine(llvm, target)
+                machine, source = _machine(llvm, target), self.source(kinds, constants)
                 cache.keep(key, code := machine.emit_object(_optimized(llvm, machine, source)))
             engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(llvm, target))
             engine.add_object_file(llvm.ObjectFileRef.from_data(code))

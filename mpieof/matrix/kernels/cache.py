@@ -19,6 +19,12 @@ def key_of(*ingredients: object) -> str:
     return sha256(repr(ingredients).encode()).hexdigest()
 
 
+def key_of_python(folder: Path) -> str | None:
+    """A name for all the Python in a folder, unless it was installed without its source."""
+    sources = [path.read_bytes() for path in sorted(folder.glob("*.py"))]
+    return sha256(b"\0".join(sources)).hexdigest() if sources else None
+
+
 def fetch(key: str) -> bytes | None:
     """The code that was kept under a key, if it is there and undamaged."""
     with suppress(*_MISHAPS):

@@ -17,6 +17,7 @@ from mpieof.matrix.kernels.language import (
     fma,
     loop,
     minimum,
+    prefetch,
     select,
     strips,
     total,
@@ -64,6 +65,8 @@ def _sums(
         points, chosen = _some(i, height, count), _some(v, depth, out.shape[0])
         sums = {place: Variable(constant(0, np.float64, lanes)) for place in tile}
         for strip in strips(s * span, minimum(s * span + span, width), lanes):
+            for point in points:  # short rows end before the processor has foreseen their reading
+                prefetch(rows[0].address(point + height, strip.start))
             if of == "valid":
                 stored = (rows[0].load_strip(point, strip=strip) for point in points)
                 a = [(value == value).astype(np.float64) for value in stored]

@@ -29,7 +29,8 @@ from mpieof.parallel.pieces import Indices, as_array
 
 T = TypeVar("T")
 
-_AHEAD_BYTES = 256  # how far along a line the transposition prefetches
+_MOST_RUNS = 32  # of neighbouring columns in a piece, each of which takes a call
+_AHEAD_BYTES, _AHEAD_ROWS = 256, 16  # how far the transposition prefetches, and in its target
 
 
 def _lanes(dtype: np.dtype) -> int:
@@ -37,8 +38,9 @@ def _lanes(dtype: np.dtype) -> int:
 
 
 def _lines(values: np.ndarray) -> np.ndarray | None:
-    """A matrix or its transpose, whichever a kernel can take."""
-    return next(filter(suits, (values, values.T)), None) if values.ndim == 2 else None
+    """A matrix or its transpose, whichever a kernel can take. If both, that with longer rows."""
+    both = sorted((values, values.T), key=len) if values.ndim == 2 else ()
+    return next(filter(suits, both), None)
 
 
 def _shared(work: Callable[[slice], T], values: np.ndarray) -> list[T]:
@@ -128,7 +130,7 @@ def _surveyed(lines: np.ndarray, counting: bool) -> tuple[Any, Any, np.ndarray, 
 
 
 def extremes(values: np.ndarray) -> Any:
-    if (lines := _lines(values)) is None:
+    if (lines := _lines(values.reshape(len(values), -1))) is None:
         return NotImplemented
     low, high, _, _ = _surveyed(lines, counting=False)
     return (low, high) if low <= high else (np.nan, np.nan)
@@ -167,7 +169,7 @@ def _scatter_turned(rows: Array, lines: Array, target: Array, *, lanes: int) -> 
     with loop(0, height, lanes) as down, loop(0, width, lanes) as across:
         i, j = minimum(down, height - lanes), minimum(across, width - lanes)
         # The processor foresees neither so many short runs of the target nor so many lines.
-        following = minimum(i + lanes, height - lanes)
+        following = minimum(i + _AHEAD_ROWS, height - lanes)
         with loop(lanes) as k:
             prefetch(lines.address(j + k, i) + _AHEAD_BYTES)
             prefetch(target.address(maximum(rows[following + k], 0), j + lanes - 1))
@@ -182,9 +184,10 @@ def scatter(rows: np.ndarray, columns: Indices, values: np.ndarray, target: np.n
         return NotImplemented
     lanes, ends = _lanes(values.dtype), np.flatnonzero(np.diff(as_array(columns)) != 1) + 1
     runs = list(map(slice, [0, *ends], [*ends, len(columns)]))
-    shortest = min(run.stop - run.start for run in runs)
-    if shortest < lanes or len(rows) < lanes * job().threads:
+    if len(runs) > _MOST_RUNS or len(rows) < lanes * job().threads:
         return NotImplemented
+    shortest = int(min(run.stop - run.start for run in runs))
+    side = min(lanes, 2 ** (shortest.bit_length() - 1))
 
     def work(part: slice) -> None:
         for run in runs:
@@ -192,7 +195,7 @@ def scatter(rows: np.ndarray, columns: Indices, values: np.ndarray, target: np.n
             if lines is values:
                 _scatter(rows[part], values[part, run], band, lanes=lanes)
             else:
-                _scatter_turned(rows[part], lines[run, part], band, lanes=lanes)
+                _scatter_turned(rows[part], lines[run, part], band, lanes=side)
 
     _shared(work, values)
     return None

@@ -92,7 +92,8 @@ class VariableSource(Source):
                 values = values.T if self._time_last else values
                 targets = np.split(values, np.cumsum([len(read.columns) for read in reads])[:-1])
                 calls = [(datasets[r.file], r, box, t) for r, t in zip(reads, targets, strict=True)]
-                self.rejected += sum(threaded_map(lambda c: self._fill(*c), calls, team.threads))
+                threads = max(team.threads, calls[0][0].reads_at_once)
+                self.rejected += sum(threaded_map(lambda c: self._fill(*c), calls, threads))
                 yield Piece(rows, columns, values.T)
 
     def _tasks(self, team: Team, entries: int) -> Iterator[tuple[list[Span], list[_Read]]]:
