@@ -5,6 +5,7 @@ from typing import Any
 
 from mpieof.api.arguments import files_behind, same_options
 from mpieof.api.result import Result
+from mpieof.api.wording import naming_keywords
 from mpieof.kinds.mca import coupled_modes
 from mpieof.options import Options
 from mpieof.options.pair import REFUSED, PairOptions
@@ -12,6 +13,7 @@ from mpieof.parallel.team import Team
 from mpieof.preparation.pair import prepare_pair
 
 
+@naming_keywords
 def mca(left: Any, right: Any, k: int = Options.k, *, comm: Any = None, **options: Any) -> Result:
     """The k leading pairs of patterns in which two fields vary together, at their shared dates.
 

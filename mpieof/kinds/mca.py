@@ -20,6 +20,7 @@ from mpieof.results.chart import Chart, Curves, Row, Spectrum, title_of
 from mpieof.results.decomposition import MODE, Decomposition, by_mode
 from mpieof.results.signs import flip, mode_signs
 from mpieof.runtime.sizes import counted
+from mpieof.svd.accuracy import NOISE
 from mpieof.svd.crossed import ESTIMATED_TO, Crossed, crossed_triplets, squared_norm
 from mpieof.svd.methods import settings_of, solve
 
@@ -87,7 +88,7 @@ def coupled_modes(pair: Pair, chosen: PairOptions) -> Decomposition:
     found = _canonical(pair, options, cca) if cca else _covarying(pair, options)
     with team.phase("maps"):
         pcs, by_side = _pcs_and_maps(pair, found.vectors, options)
-    covariance = np.vecdot(pcs[0][base], pcs[1][base], axis=0) / freedom
+    covariance = np.sum(pcs[0][base] * pcs[1][base], axis=0) / freedom
     deviations = [np.linalg.norm(each[base], axis=0) / np.sqrt(freedom) for each in pcs]
     total = found.total / freedom**2
     share = "fraction of the total squared covariance" + ", an estimate" * found.estimated
@@ -156,6 +157,8 @@ def _canonical(pair: Pair, options: Options, count: int) -> _Found:
     with team.phase("total"):
         known = [a, b][::order][1].left.T
         total, estimated = squared_norm(operator, settings, known)
+    if not total > NOISE * operator.squared_norm:
+        raise InputError("there are no modes: the two fields do not vary together at all.")
     return _Found(vectors, None, total, estimated, a.method)
 
 
@@ -179,7 +182,7 @@ def _pcs_and_maps(
         series /= np.sqrt(len(base) - 1)
         maps = []
         for prepared, own, order in zip(pair, patterns, (1, -1), strict=True):
-            covariances = prepared.on_grids(prepared.matrix.times(np.vstack(series[::order])))
+            covariances = prepared.on_grids(prepared.matrix.times(np.vstack([*series[::order]])))
             maps.append(list(map(_maps, prepared.loaded.fields, own, covariances)))
     return pcs, maps
 

@@ -87,8 +87,8 @@ def joined(
         return name if name == MODE else (dim if name == time.dim else name) + _RIGHT
 
     fields = [
-        _relabelled(field.with_maps(own), side, rename)
-        for loaded, by_field, side, rename in zip(pair, maps, SIDES, (str, marked), strict=True)
+        _relabelled(field.with_maps(own), side, marked if side == "right" else str)
+        for loaded, by_field, side in zip(pair, maps, SIDES, strict=True)
         for field, own in zip(loaded.fields, by_field, strict=True)
     ]
     return fields, left.arrays | _renamed(right.arrays | time.coords, marked)
@@ -115,8 +115,8 @@ def side_of(result: Decomposition, side: str) -> Decomposition:
     arrays["pcs"] = result.arrays[f"pcs_{side}"]
     arrays["pc_correlation"] = result.arrays["pc_correlation"]
     fields = [_alone(field) for field in result.fields if field.label == side]
-    changes = {"samples": samples, "settings": settings, "notes": [*result.notes, ("Side", side)]}
-    return replace(result, kind=Side.name, fields=fields, arrays=arrays, **changes)
+    result = replace(result, kind=Side.name, notes=[*result.notes, ("Side", side)])
+    return replace(result, fields=fields, samples=samples, arrays=arrays, settings=settings)
 
 
 def _plain(name: str) -> str:
