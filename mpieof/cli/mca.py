@@ -48,7 +48,7 @@ def _mca(arguments: Namespace, team: "Team") -> None:
         logged(team, arguments.event_log, "mca", {"inputs": left + right, **options.settings}),
         outputs(team, [arguments.output], arguments.overwrite, read) as (draft,),
     ):
-        result = mca(left, right, comm=team, **given)
+        result = mca(arguments.inputs, arguments.right, comm=team, **given)
         write_result(result, draft)
     if team.is_root:
         print(summarize(result, timed=True))

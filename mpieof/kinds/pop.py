@@ -20,9 +20,9 @@ from mpieof.preparation.rows import Term
 from mpieof.results import summary
 from mpieof.results.chart import Chart, Curves, Picture, Row, Spectrum, title_of
 from mpieof.results.decomposition import MODE, Decomposition, by_mode
-from mpieof.results.phases import mode_phases
 from mpieof.results.project import coefficients
 from mpieof.results.reconstruct import Approximation
+from mpieof.results.signs import mode_signs
 
 # Patterns are not told apart if their matrix stretches one direction this much more than another.
 MOST_OBLIQUE = 1e8
@@ -95,7 +95,7 @@ def pop(result: Decomposition, k: int) -> Decomposition:
     with team.phase("pop"), team.blas_threads(team.threads):
         values, mixing, pcs = team.on_root(lambda: _modes(eof_pcs, now))
         maps = [mixing.T @ field["eofs"][:k] for field in result.fields]
-        phases = mode_phases(team, result.fields, maps, replace(result.options, align_to=None))
+        phases = mode_signs(team, result.fields, maps, replace(result.options, align_to=None))
         for each in maps:
             each *= phases[:, None]
         pcs = pcs / phases

@@ -79,6 +79,12 @@ def test_only_shared_dates_with_data_count(files):
     assert_coupled(result, prepared(SST[:, steps + 20]), prepared(RAIN[:, steps]))
 
 
+def test_the_left_choice_of_times_serves_both(files):
+    how = {"select": ["time=2002:2004", "lat=0:20"], "with_select": "lat=60", "weights": "none"}
+    result = mpieof.mca(*files(), 2, lag=1, **how)
+    assert_coupled(result, prepared(SST[:22, 24:59]), prepared(RAIN[22:, 25:60]))
+
+
 def test_a_filter_sees_the_steps_beyond_the_shared_ones(team, files):
     paths, how = files(times=TIMES + 20 * 30), {"filter": "6m:", "weights": "none"}
     a, b = (mpieof.pca(path, 72, **how) for path in paths)

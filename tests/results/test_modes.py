@@ -43,7 +43,7 @@ def test_projecting_the_data_gives_its_own_pcs(team, tmp_path, analyse):
     path = write_field(team, tmp_path / "a.nc", units={"b": "Pa"}, a=data, b=data[::-1] * 90)
     region = {"lat": (-45, None), "lon": (-100, 100)}
     for options in ({"var": "a"}, {"var": ["a", "b"], "standardize": False}):
-        result = analyse(path, 5, select=region, **options)
+        result = analyse(path, 5, select=region, gaps="zero", **options)
         for modes in (result, result.rotate(4)):
             bound = 1e-5 * result.singular_values[0]
             np.testing.assert_allclose(modes.project(path), modes.pcs, rtol=0, atol=bound)
