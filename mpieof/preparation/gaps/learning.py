@@ -1,6 +1,6 @@
 """The model of a sample of rows, with as many modes as cross-validation finds useful."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from mpieof.preparation.gaps.regression import Regression
 NUMBERS_OF_MODES = 1, 2, 3, 4, 6, 8, 11, 15, 20, 27, 36, 48, 64
 # More modes must take this share off the squared error, and the search ends after so many failures.
 LEAST_GAIN, PATIENCE = 0.01, 2
-HIDDEN_SHARE, LEAST_HIDDEN_SHARE = 0.06, 0.03
+HIDDEN_SHARE, LEAST_HIDDEN_SHARE, ENOUGH_HIDDEN = 0.06, 0.02, 200
 # Values are hidden in patches: the sample is cut into so many regions and stretches of time.
 REGIONS, STRETCHES = 8, 64
 # An iteration has settled when a round changes the squared residual by less than this share.
@@ -51,25 +51,30 @@ def learn(sample: Standardized, known: np.ndarray) -> Learned:
         errors = (sample.values - fit.model.values(fit.factors)) * where
         return np.vecdot(errors, errors).astype(float)
 
-    blank = Model(known, terms, np.eye(terms) * len(known), 1.0)
+    blank = Model(known, terms, np.zeros(terms), np.eye(terms) * len(known), 1.0)
     fit = iterate(Fit(blank, np.zeros((len(values), terms))), values, shown)
-    better, failures, unsettled = [fit], 0, False
-    least, floor = squared_errors(fit, hidden).sum(), 100 * LEAST_VARIANCE * hidden.sum()
+    better, failures, unsettled, counts = [fit], 0, False, hidden.sum(axis=1)
+    least, floor = squared_errors(fit, hidden), 100 * LEAST_VARIANCE * counts.sum()
     most = 0.8 * min(len(values), len(known) - terms)
     for modes in (count for count in NUMBERS_OF_MODES if count <= most):
-        if failures == PATIENCE or least <= floor:
+        if failures == PATIENCE or least.sum() <= floor:
             break
         fit = iterate(widened(fit, values, shown, modes, rng), values, shown)
-        error = squared_errors(fit, hidden).sum()
+        errors = squared_errors(fit, hidden)
+        gains = (least - errors)[counts > 0]
+        # To use any modes at all, the gain must be twice its standard error.
+        chance = 2 * gains.std() * len(gains) ** 0.5 if len(better) == 1 else 0
         failures += 1
-        if error < (1 - LEAST_GAIN) * least:
+        if gains.sum() > max(LEAST_GAIN * least.sum(), chance):
             better.append(fit)
-            least, failures = error, 0
+            least, failures = errors, 0
+        elif gains.sum() > LEAST_GAIN * least.sum():
+            failures = 0  # more modes may make the gain plain
 
     while not (final := iterate(better[-1], sample.values, sample.valid)).settled and better[1:]:
         better.pop()
         unsettled = True
-    errors, counts = squared_errors(better[-1], hidden), hidden.sum(axis=1)
+    errors = squared_errors(better[-1], hidden)
     expected = counts @ (squared_errors(final, sample.valid) / sample.valid.sum(axis=1))
     inflation = errors.sum() / expected if expected > floor else 1.0
     return Learned(final.model, errors * sample.scales**2, counts, inflation, unsettled)
@@ -94,7 +99,8 @@ def hide(valid: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         hidden[here] |= new
         if (count := count + new.sum()) >= HIDDEN_SHARE * total:
             break
-    if (lacking := LEAST_HIDDEN_SHARE * total - count) > 0:
+    least = np.clip(ENOUGH_HIDDEN, LEAST_HIDDEN_SHARE * total, 2 * HIDDEN_SHARE * total)
+    if (lacking := least - count) > 0:
         hidden.flat[rng.integers(valid.size, size=int(lacking) + 1)] = True
     hidden &= valid
     hidden[~(valid & ~hidden).any(axis=1)] = False  # no row is left with nothing
@@ -112,9 +118,11 @@ def widened(
         new = residual.T @ (residual @ new.astype(residual.dtype))
         new = np.linalg.qr(np.c_[model.series, new])[0][:, -added:]
     factors = residual @ new
+    # Series that the noise has hidden so far are given another chance.
     covariance = np.pad(model.covariance + model.noise * np.eye(len(model.covariance)), (0, added))
     covariance[-added:, -added:] = factors.T @ factors / (len(values) * valid.mean() ** 2)
-    wider = replace(model, series=np.c_[model.series, new], covariance=covariance)
+    usual = np.pad(model.usual, (0, added))
+    wider = Model(np.c_[model.series, new], model.known, usual, covariance, model.noise)
     return Fit(wider, np.c_[fit.factors, factors])
 
 
@@ -131,14 +139,15 @@ def iterate(fit: Fit, values: np.ndarray, valid: np.ndarray) -> Fit:
         freedom = count - rows * regression.freedom(share) - samples * model.modes
         noise = max(squares / max(freedom, 0.1 * count), LEAST_VARIANCE)
         doubt = noise * regression.uncertainty(share)
-        model = Model(model.series, known, factors.T @ factors / rows + doubt, noise)
+        spread = factors - (usual := factors.mean(axis=0))
+        model = Model(model.series, known, usual, spread.T @ spread / rows + doubt, noise)
         if abs(last - squares) <= SETTLED * squares + LEAST_VARIANCE * count:
             return Fit(model, factors)
         last = squares
         if model.modes:
             # The factors are in doubt, and a mode of unit norm has entries of variance 1/samples.
             penalty = rows * share * doubt[known:, known:] + noise * samples * np.eye(model.modes)
-            columns = Regression(factors[:, known:], penalty)
+            columns = Regression(factors[:, known:], penalty, np.zeros(model.modes))
             modes = columns.solve(residual.T, valid.T, STEPS_A_ROUND, model.series[:, known:])
             model, turn = model.with_modes(modes)
             factors = factors @ turn

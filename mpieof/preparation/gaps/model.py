@@ -5,7 +5,7 @@ filled values are those of DINEOF's iteration (Beckers and Rixen 2003) with each
 towards zero by its share of noise (Josse and Husson 2012).
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -81,7 +81,8 @@ class Model:
 
     series: np.ndarray  # (samples, terms) and orthonormal: the known series, then the modes
     known: int
-    covariance: np.ndarray  # of a row's factors
+    usual: np.ndarray  # the mean of the rows' factors
+    covariance: np.ndarray  # of the factors, about that mean
     noise: float  # the variance of what the series leave
 
     @property
@@ -94,7 +95,7 @@ class Model:
         sizes, axes = np.linalg.eigh(self.covariance[1:, 1:])
         penalty = np.zeros_like(self.covariance)
         penalty[1:, 1:] = (axes * (self.noise / sizes.clip(LEAST_VARIANCE))) @ axes.T
-        return Regression(self.series, penalty)
+        return Regression(self.series, penalty, self.usual)
 
     @cached_property
     def _across(self) -> np.ndarray:
@@ -115,4 +116,4 @@ class Model:
         """The model with as many other modes, and the matrix that turns factors into its own."""
         series, triangle = np.linalg.qr(np.c_[self.series[:, : self.known], modes])
         covariance = triangle @ self.covariance @ triangle.T
-        return replace(self, series=series, covariance=covariance), triangle.T
+        return Model(series, self.known, triangle @ self.usual, covariance, self.noise), triangle.T

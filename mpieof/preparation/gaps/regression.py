@@ -10,14 +10,14 @@ _TINY = 1e-30
 
 
 class Regression:
-    """Minimizes |valid · (row − series·c)|² + cᵀ·penalty·c for each row.
+    """Minimizes |valid · (row − series·c)|² + (c − usual)ᵀ·penalty·(c − usual) for each row.
 
     The rows' normal matrices all differ, and forming them would cost terms² for each value.
     Conjugate gradients (Hestenes and Stiefel 1952) need only products with the series, which all
     rows share. They run in the basis where a row without gaps has a diagonal normal matrix.
     """
 
-    def __init__(self, series: np.ndarray, penalty: np.ndarray) -> None:
+    def __init__(self, series: np.ndarray, penalty: np.ndarray, usual: np.ndarray) -> None:
         sizes, axes = np.linalg.eigh(series.T @ series)
         sizes = sizes.clip(max(1e-14 * sizes.max(), _TINY))
         whiten = axes / np.sqrt(sizes)
@@ -26,6 +26,7 @@ class Regression:
         self._basis = (series @ self._to_terms.T).astype(DTYPE)
         self._across = np.ascontiguousarray(self._basis.T)
         self._ridges = ridges.clip(0, 1e12).astype(DTYPE)
+        self._usual = (usual @ self._from_terms).astype(DTYPE)
 
     def solve(
         self, residual: np.ndarray, valid: np.ndarray, steps: int, start: np.ndarray | None = None
@@ -40,7 +41,7 @@ class Regression:
         if start is not None:
             factors[:] = start @ self._from_terms
         inverse = 1 / (valid.mean(axis=1, keepdims=True).clip(1 / len(basis)) + ridges)
-        gradient = residual @ basis - ridges * factors
+        gradient = residual @ basis - ridges * (factors - self._usual)
         direction, change = gradient * inverse, np.empty_like(residual)
         gain = np.vecdot(gradient, direction)
         enough = np.maximum(TOLERANCE * np.vecdot(residual, residual), _TINY)
@@ -55,7 +56,7 @@ class Regression:
             change *= length
             residual -= change
             if step + 1 < steps:
-                gradient = residual @ basis - ridges * factors
+                gradient = residual @ basis - ridges * (factors - self._usual)
                 earlier, gain = gain, np.vecdot(gradient, gradient * inverse) * unsolved
                 direction *= (gain / np.maximum(earlier, _TINY))[:, None]
                 direction += gradient * inverse
