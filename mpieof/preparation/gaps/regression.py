@@ -5,8 +5,8 @@ import numpy as np
 # The fit needs far less precision than the error of a filled value, and float32 is twice as quick.
 DTYPE = np.float32
 # A row is solved once a step would take no more than this share off its squared residual.
-TOLERANCE = 1e-5
-_TINY = 1e-30
+TOLERANCE = 1e-4
+_ROUNDING, _TINY = 1e-13, 1e-30
 
 
 class Regression:
@@ -44,8 +44,8 @@ class Regression:
         gradient = residual @ basis - ridges * (factors - self._usual)
         direction, change = gradient * inverse, np.empty_like(residual)
         gain = np.vecdot(gradient, direction)
-        enough = np.maximum(TOLERANCE * np.vecdot(residual, residual), _TINY)
         for step in range(steps):
+            enough = TOLERANCE * np.vecdot(residual, residual) + _ROUNDING
             if not (unsolved := gain > enough).any():
                 break
             np.matmul(direction, self._across, out=change)
