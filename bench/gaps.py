@@ -46,7 +46,9 @@ def make(path, latitudes, cloud, truth=""):
         "lat": ("lat", np.linspace(-60, 60, shape[0]), {"units": "degrees_north"}),
         "lon": ("lon", np.arange(LONGITUDES) * 360 / LONGITUDES, {"units": "degrees_east"}),
     }
-    xr.DataArray(values, coords, list(coords), "sst", {"units": "K"}).to_netcdf(path, engine="scipy")
+    xr.DataArray(values, coords, list(coords), "sst", {"units": "K"}).to_netcdf(
+        path, engine="scipy"
+    )
 
 
 def dineof(source, output):
@@ -93,7 +95,9 @@ def main():
         runs = bench.race({"mpieof fill": bench.mpieof("fill", source, "-o", *outputs.values())})
         if latitudes == part:
             peer = outputs["pyDINEOF"] = bench.out("dineof.nc")
-            command = bench.script("gaps.py", "dineof", source, peer, python=arguments.dineof_python)
+            command = bench.script(
+                "gaps.py", "dineof", source, peer, python=arguments.dineof_python
+            )
             runs |= slow.race({"pyDINEOF": command})
         show(f"40% cloud, {source.stat().st_size / 1e6:.0f} MB", runs, ["pyDINEOF"])
         for name, output in outputs.items():
