@@ -87,7 +87,8 @@ class GlobalMean(MatrixStep):
 
 def _places_in(region: Region, points: range) -> np.ndarray:
     """The point of a region that each of the whole grid's `points` is, or -1."""
-    whole, places, inside = region.whole, np.zeros(len(points), np.int64), True
+    whole, places = region.whole, np.zeros(len(points), np.int64)
+    inside = np.ones(len(points), bool)
     indices = np.unravel_index(as_array(points), whole.shape) if whole.dims else ()
     at = {}
     for dim, size, index in zip(whole.dims, whole.shape, indices, strict=True):

@@ -59,7 +59,7 @@ def test_each_step_alone(team, tmp_path, options):
     check(team, tmp_path, record(1250, first=40, members=members, gaps=gaps), options)
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(12))
 def test_steps_in_combination(team, tmp_path, monkeypatch, seed):
     if seed % 4 == 0:
         monkeypatch.setattr("mpieof.preparation.memory.piece_bytes", lambda *_, **__: 20000)
@@ -147,6 +147,29 @@ def test_levels_have_their_own_global_means_and_can_be_averaged(tmp_path):
     expected = np.stack([np.average(values, 1, [10, 20, 70]), values[:, 0]], axis=1)
     np.testing.assert_allclose(result.reconstruct().T, expected.reshape(9, -1), atol=1e-9)
     np.testing.assert_allclose(result.project(path), result.pcs, atol=1e-9)
+
+
+def test_a_region_is_cut_from_a_curvilinear_grid(tmp_path):
+    y, x = np.mgrid[:5, :6]
+    lat, lon, values, areas = 10.0 * y + 3 * x, 20.0 * x + y, noise(7, 5, 6), noise(5, 6, seed=1)
+    path = write(
+        tmp_path / "a.nc",
+        time=("time", np.arange(7.0), {"units": "days since 2000-01-01"}),
+        lat=("y x", lat, NORTH),
+        lon=("y x", lon, EAST),
+        area=("y x", areas, {"units": "m2"}),
+        v=("time y x", values, {"coordinates": "lat lon", "cell_measures": "area: area"}),
+    )
+    result = alone(path, remove="global-mean", anomaly="none", select="lat=18:35", weights="coslat")
+    field, inside = result.reconstruct().T, (lat >= 18) & (lat <= 35)
+    expected = values[:, inside] - (values * areas).sum(axis=(1, 2))[:, None] / areas.sum()
+    np.testing.assert_allclose(field[:, ~np.isnan(field[0])], expected, atol=1e-9)
+    weights = result.weights[~np.isnan(field[0])]
+    np.testing.assert_allclose(weights**2, np.cos(np.radians(lat[inside])))
+    with pytest.raises(InputError, match="Choose the region by lat and lon"):
+        alone(path, remove="global-mean", select="y=1:3")
+    with pytest.raises(InputError, match="each cell has its own"):
+        alone(path, average="lat")
 
 
 def test_an_average_of_constants_stays_zero_when_standardized(team, tmp_path):

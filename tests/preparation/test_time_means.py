@@ -69,6 +69,15 @@ def test_days_months_and_seasons_give_the_same_winters(team, tmp_path):
         assert_means(means_of(team, path, season="DJF")[0], records[2])
 
 
+def test_members_of_different_lengths_have_their_own_periods(team, tmp_path):
+    members = record(130), record(140, first=10, seed=1)
+    paths = [write_record(team, tmp_path / f"{i}.nc", each) for i, each in enumerate(members)]
+    means, result = means_of(team, paths, resample="monthly", samples="files")
+    assert [run.stop - run.start for run in result.samples.runs] == [4, 3]
+    for run, each in zip(result.samples.runs, members, strict=True):
+        assert_means(means[run], time_means(each, "monthly"))
+
+
 def test_seasons_agree_with_xarray(team, tmp_path):
     xarray = pytest.importorskip("xarray")
     path = write_record(team, tmp_path / "a.nc", record(1500))
@@ -76,6 +85,13 @@ def test_seasons_agree_with_xarray(team, tmp_path):
         winters = file.v.astype(float).resample(time="QS-DEC").mean()[4:-1:4]
     np.testing.assert_allclose(
         means_of(team, path, season="DJF")[0], winters.values.reshape(3, -1), atol=1e-7
+    )
+    with xarray.open_dataset(path) as file:
+        time_last, months = file.v.load().transpose(..., "time").copy(), file.v.resample(time="MS")
+        expected = months.mean(dtype=float).values[:-1].reshape(49, -1)
+    time_last.values = np.ascontiguousarray(time_last.values)
+    np.testing.assert_allclose(
+        means_of(team, time_last, resample="monthly")[0], expected, atol=1e-7
     )
 
 

@@ -23,18 +23,13 @@ def group_sums(values: np.ndarray, groups: np.ndarray, terms: np.ndarray, count:
         by_group, columns = belongs * terms[:, None, chosen], as_index(chosen)
         for part in slices(len(values), max(16, CACHED_VALUES // len(chosen))):
             with np.errstate(invalid="ignore"):
-                _add_up(values[part, columns].T, *by_group, sums[:, some, part])
+                _add_up(values[part, columns].T, by_group, sums[:, some, part])
     return sums
 
 
-def _add_up(
-    values: np.ndarray,
-    factors: np.ndarray,
-    shifts: np.ndarray,
-    weights: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """The same for (columns, rows) values that fit the cache, with terms as (groups, columns)."""
+def _add_up(values: np.ndarray, terms: np.ndarray, out: np.ndarray) -> None:
+    """The same for (columns, rows) values that fit the cache, with (3, groups, columns) terms."""
+    factors, shifts, weights = terms
     out[0] = factors @ values.astype(float, copy=False) + shifts.sum(axis=1)[:, None]
     out[1] = weights.sum(axis=1)[:, None]
     if (gappy := np.isnan(out[0]).any(axis=0)).any():
