@@ -148,7 +148,10 @@ def _flags(given: dict[str, Any]) -> list[str]:
     words: list[str] = []
     for name, value in given.items():
         for item in value if isinstance(value, list) else [value]:
-            words += [flag_of(name)] if item is True else [flag_of(name), item]
+            if isinstance(item, bool):
+                words.append(flag_of(name if item else f"no_{name}"))
+            else:
+                words += [flag_of(name), item]
     return words
 
 

@@ -10,7 +10,9 @@ from typing import Any
 from mpieof.errors import InputError, blaming
 from mpieof.experiments.sweep import Sweep, names_a_path
 from mpieof.options import completed, options_with, weights_file
+from mpieof.readers.cf.timedims import is_ensemble
 from mpieof.readers.locations import ZARR_METADATA, require_extra, url_of
+from mpieof.readers.netcdf.file import NetcdfFile
 from mpieof.results.files import read_settings
 from mpieof.runtime.sizes import MIB
 
@@ -40,12 +42,22 @@ def staleness(result: Path, fingerprint: dict[str, Any]) -> str | None:
         return "cannot be read as a result"
     if (stored := settings.get("fingerprint")) is None:
         return "was not made by `mpieof run`"
+    if "samples" not in stored and _has_members_as_points(result):
+        stored = stored | {"samples": ["none"]}
     stored = json.loads(json.dumps(completed(stored)))
     # An option that had nothing to act on cannot have changed the answer.
     idle = ["gaps"] * (not gaps) + ["harmonics"] * (stored["anomaly"] != "daily")
     stored |= {name: fingerprint[name] for name in idle}
     changed = [name for name, value in fingerprint.items() if stored.get(name) != value]
     return f"was made with other {' and '.join(changed)}" if changed else None
+
+
+def _has_members_as_points(result: Path) -> bool:
+    """Whether a result from before `--samples` has a dimension that would now give samples."""
+    with NetcdfFile(result) as file:
+        headers = file.headers
+        dims = {dim for header in headers.values() for dim in header.dims}
+        return any(is_ensemble(dim, headers[dim].attrs if dim in headers else {}) for dim in dims)
 
 
 def _digest(paths: list[Path], home: Path) -> str:

@@ -60,7 +60,7 @@ def read_sweep(path: Path, platform_name: str, ranks: int) -> Sweep:
         if "inputs" not in settings:
             raise InputError(f'no inputs on {platform.name}. Add, say, inputs = ["ocean.h5"].')
         inputs = [found for text in settings.pop("inputs") for found in _matches(text, home)]
-        axes = [settings.pop(key, [getattr(Options, key)]) for key in SWEPT]
+        axes = [settings.pop(key) for key in SWEPT]
         for key in options_with("path"):
             if key in settings and names_a_path(key, settings[key]):
                 settings[key] = home / _expanded(settings[key])

@@ -158,6 +158,19 @@ def test_monthly_means_belong_to_their_months(tmp_path):
     assert_read(alone(write(tmp_path / "a", messages), months=[1, 2]), DATA[:2])
 
 
+@pytest.mark.parametrize("lead", [0, 1])
+def test_steps_in_months_are_of_the_calendars_months(tmp_path, lead):
+    period = {"timeRangeIndicator": 3, "unitOfTimeRange": 3, "P1": lead, "P2": lead + 1}
+    messages = [message(f, 1, dataDate=20000101 + 100 * i, **period) for i, f in enumerate(DATA)]
+    assert_read(alone(write(tmp_path / "a", messages), months=[2, 3]), DATA[1 - lead : 3 - lead])
+
+
+def test_layers_weigh_by_their_thickness(tmp_path):
+    soil = {"edition": 1, "typeOfLevel": "depthBelowLandLayer"}
+    layers = [daily(**soil, topLevel=top, bottomLevel=end) for top, end in [(0, 10), (10, 40)]]
+    assert_areas(alone(write(tmp_path / "a", layers[0] + layers[1])), [AREAS, 3 * AREAS])
+
+
 def test_each_message_of_a_ragged_ensemble_is_a_sample(team, tmp_path):
     cases = [(d, n, s) for d, n in [(1, 0), (2, 0), (2, 1), (3, 2)] for s in (0, 24)]
     data, ensemble = noise(len(cases), 4, 6), {"productDefinitionTemplateNumber": 1}

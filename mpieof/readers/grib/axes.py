@@ -58,6 +58,10 @@ def laid_out(
     if LEAD not in dims and (bounds := _periods(table)) is not None:
         coords["time"].attrs["bounds"] = "time_bounds"
         coords["time_bounds"] = Array(("time", "ends"), bounds)
+    layers = np.unique(np.column_stack([table["level"], table["bottom"]]), axis=0)
+    if level_type in dims and side == "level" and (layers[1:, 0] == layers[:-1, 1]).all():
+        coords[level_type].attrs["bounds"] = f"{level_type}_bounds"
+        coords[f"{level_type}_bounds"] = Array((level_type, "ends"), layers)
     return dims, rows, coords
 
 

@@ -14,7 +14,7 @@ from mpieof.options import Options
 from mpieof.readers.cf.ensembles import ALSO_SAMPLES
 from mpieof.readers.dataset import Dataset, Header, short_name
 from mpieof.readers.grib.axes import ABSENT, LEAD, laid_out
-from mpieof.readers.grib.grids import AREA, BOUNDS
+from mpieof.readers.grib.grids import AREA
 from mpieof.readers.grib.messages import MISSING, Place, handle_of, message_at, reading, values_at
 from mpieof.readers.grib.scan import Fields, Quantity
 
@@ -35,7 +35,8 @@ class _Variable:
         named = {*options.samples, *(term.axis for term in options.select)}
         dims, self._rows, axes = laid_out(self._table, quantity.level_type, LEAD in named)
         self.coords, self._unlocated = axes | layout.coordinates, set(layout.coordinates)
-        others = self.coords.keys() - {*dims, *layout.dims, AREA, BOUNDS, "time_bounds"}
+        bounds = {array.attrs.get("bounds") for array in self.coords.values()}
+        others = self.coords.keys() - {*dims, *layout.dims, AREA, *bounds}
         attrs = fields.attrs | {"_FillValue": MISSING, "coordinates": " ".join(sorted(others))}
         attrs |= {"cell_measures": f"area: {AREA}"} if AREA in self.coords else {}
         attrs |= {ALSO_SAMPLES: LEAD} if LEAD in dims else {}

@@ -19,6 +19,13 @@ _END = b"7777"
 _LONGEST_HEADING = 256  # of a bulletin, which may stand between messages
 _GRID, _BITMAP, _DATA = 3, 6, 7  # sections of GRIB 2
 _EARLIER_BITMAP = 254
+# ecCodes decodes some other packings only to doubles.
+_DECODED_TO_FLOAT = (
+    "grid_simple",
+    "grid_ccsds",
+    "grid_complex",
+    "grid_complex_spatial_differencing",
+)
 
 Sections = dict[int, tuple[int, int]]  # the start and the length of each, by its number
 
@@ -149,7 +156,6 @@ def values_at(place: Place, count: int) -> np.ndarray:
         if (size := eccodes.codes_get_size(handle, "values")) != count:
             raise InputError(f"{place} has {size:,} values for {count:,} points. Write it again.")
         eccodes.codes_set_double(handle, "missingValue", float(MISSING))
-        try:
+        if eccodes.codes_get_string(handle, "packingType") in _DECODED_TO_FLOAT:
             return eccodes.codes_get_float_array(handle, "values")
-        except eccodes.FunctionNotImplementedError:  # some packings decode only to doubles
-            return eccodes.codes_get_double_array(handle, "values").astype(np.float32)
+        return eccodes.codes_get_double_array(handle, "values").astype(np.float32)

@@ -22,11 +22,13 @@ from mpieof.readers.grib.messages import (
 
 _EPOCH = datetime(1970, 1, 1)
 _SHORTEST_MONTH = 28 * 86400
+_MONTHS = 3
 # The seconds in each of ecCodes's units of steps.
 _STEP_SECONDS = {
     0: 60,
     1: 3600,
     2: 86400,
+    _MONTHS: 30 * 86400,
     10: 10800,
     11: 21600,
     12: 43200,
@@ -171,16 +173,25 @@ def _leads(handle: int) -> list[int]:
 
     start, end = moment("data"), moment("validity")
     first, last = (eccodes.codes_get_long(handle, key) for key in ("startStep", "endStep"))
+    in_months = _optional(handle, "indicatorOfUnitOfTimeRange") == _MONTHS
+    if in_months and (end - start).days % 30 == 0:  # ecCodes takes a month for 30 days
+        end = _months_later(start, (end - start).days // 30)
     begin = end
     if verified := _optional(handle, "verifyingMonth"):  # ECMWF's monthly forecasts
         begin = datetime(*divmod(verified, 100), 1)
-        end = (begin + timedelta(31)).replace(day=1)
+        end = _months_later(begin, 1)
     elif first == 0 < last:
         begin = start
     elif first < last:
         unit = _STEP_SECONDS.get(eccodes.codes_get_long(handle, "stepUnits"), 0)
-        begin = end - timedelta(seconds=(last - first) * unit)
+        length = timedelta(seconds=(last - first) * unit)
+        begin = _months_later(end, -round(length.days / 30)) if in_months else end - length
     return [_seconds(each - start) for each in (begin, end)]
+
+
+def _months_later(moment: datetime, count: int) -> datetime:
+    year, month = divmod(12 * moment.year + moment.month - 1 + count, 12)
+    return moment.replace(year, month + 1, 1) + timedelta(moment.day - 1)
 
 
 def _seconds(span: timedelta) -> int:

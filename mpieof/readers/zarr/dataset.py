@@ -33,7 +33,7 @@ class Contents(NamedTuple):
 
     attrs: dict[str, Any]
     headers: dict[str, Header]
-    arrays: dict[str, tuple[str, dict[str, Any]]]  # each one's path, and zarr's metadata of it
+    arrays: dict[str, tuple[str, Any]]  # each one's path, and zarr's metadata of it
 
 
 class ZarrStore(Dataset):
@@ -133,7 +133,7 @@ async def _arrays_in(top: StorePath, location: str) -> tuple[dict[str, Any], dic
 
 def _header(name: str, array: AsyncArray) -> Header:
     attrs, dtype = dict(array.attrs), np.dtype(array.dtype)
-    named = getattr(array.metadata, "dimension_names", None) or attrs.get("_ARRAY_DIMENSIONS")
+    named: Any = getattr(array.metadata, "dimension_names", None) or attrs.get("_ARRAY_DIMENSIONS")
     if named and len(named) != array.ndim:
         raise ValueError(f"{name} has {array.ndim} dimensions, but names {len(named)}")
     dims = [short_name(dim or f"dim_{i}") for i, dim in enumerate(named or [None] * array.ndim)]

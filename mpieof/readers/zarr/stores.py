@@ -36,7 +36,7 @@ class _Loop(asyncio.SelectorEventLoop):
         future.set_result(func(*args))
         return future
 
-    def __del__(self) -> None:  # type: ignore[override]
+    def __del__(self) -> None:
         self.close()
 
 
