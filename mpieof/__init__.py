@@ -12,9 +12,8 @@ from mpieof.errors import InputError
 from mpieof.version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from mpieof.api import Result, load, pca
+    from mpieof.api import Result, load, mca, pca
     from mpieof.api.fill import fill
-    from mpieof.api.mca import mca
 
 __all__ = ["InputError", "Result", "__version__", "fill", "load", "mca", "pca"]
 

@@ -33,7 +33,7 @@ def add_commands(commands: Any) -> None:
 
 
 def _mca(arguments: Namespace, team: "Team") -> None:
-    from mpieof.api.mca import mca
+    from mpieof.api.coupled import mca
     from mpieof.kinds.table import summarize, write_result
     from mpieof.parallel.runlog import logged
     from mpieof.readers.inputs import files_read, input_paths

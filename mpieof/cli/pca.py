@@ -24,12 +24,14 @@ def add_commands(commands: Any) -> None:
         commands,
         _pca,
         "pca",
-        "compute the leading EOFs of NetCDF, Zarr, HDF5, Parquet or Avro files",
+        "compute the leading EOFs of NetCDF, Zarr, GRIB, HDF5, Parquet or Avro inputs",
         "mpieof pca sst.nc --anomaly monthly --detrend --select lat=-30:30 -k 5 -o eofs.nc\n"
         "  mpirun -n 4 mpieof pca psl_*.nc --recipe nao -o nao.nc --csv nao.csv",
     )
     parser.usage = "%(prog)s INPUT... -o RESULT.nc [options]"
-    parser.add_argument("inputs", nargs="+", metavar="INPUT", help="files or Spark directories")
+    parser.add_argument(
+        "inputs", nargs="+", metavar="INPUT", help="files, stores or Spark directories"
+    )
     add_output(parser, "RESULT.nc")
     add_csv(parser)
     add_event_log(parser)

@@ -78,7 +78,7 @@ def test_the_demo_finds_its_known_modes(tmp_path):
     ("line", "words"),
     [
         ("pca absent.nc -o out.nc", ["absent.nc", "No such file"]),
-        ("pca notes.txt -o out.nc", ["notes.txt", "not a NetCDF"]),
+        ("pca notes.txt -o out.nc", ["notes.txt", "is not a", "NetCDF"]),
         ("pca cut.nc -o out.nc", ["cut.nc", "truncated"]),
         ("pca infinite.h5 -o out.nc", ["infinite.h5", "row 8, column 2", "infinite"]),
         ("pca sst.nc -o notes.txt", ["notes.txt", "--overwrite"]),
