@@ -71,6 +71,11 @@ def load(
     with team.phase("open"):
         opened = open_for(team, data, options)
         _check_enough(opened.name, opened.samples.size)
+        grids = [source.grid for source in opened.sources]
+        if options.positive_at and not any(grid.latitude or grid.longitude for grid in grids):
+            raise InputError(
+                "--positive-at and --recipe need latitudes or longitudes, and the input has none."
+            )
         # The steps are made now as well, so that they object before anything is read.
         last = steps.steps_for(options, opened.samples)[-1]
         if check:
