@@ -65,7 +65,7 @@ class Rows:
         self.precision = precision  # the relative rounding of the values as they were stored
         # A row with no variance is left with rounding errors of up to `noise` times `level`, which
         # is the size of all that has been subtracted from it.
-        self.noise = ROUNDING
+        self.noise = float(ROUNDING)
         self.level: np.ndarray | float = 0.0
         self._stored = stored
         self._deferred: Deferred | None = Deferred.of(stored, packing, gappy)

@@ -25,8 +25,9 @@ class Deferred(NamedTuple):
 
     def at(self, columns: slice | np.ndarray) -> "Deferred":
         """Some of the columns."""
-        names = "stored", "packing", "series"
-        return self._replace(**{name: columns_of(getattr(self, name), columns) for name in names})
+        by_column = self.stored, self.packing, self.series
+        stored, packing, series = (columns_of(array, columns) for array in by_column)
+        return self._replace(stored=stored, packing=packing, series=series)
 
     def less(self, maps: np.ndarray, series: np.ndarray) -> "Deferred":
         """The rows less mapsᵀ · series."""

@@ -174,8 +174,8 @@ def _scatter_turned(rows: Array, lines: Array, target: Array, *, lanes: int) -> 
             prefetch(lines.address(j + k, i) + _AHEAD_BYTES)
             prefetch(target.address(maximum(rows[following + k], 0), j + lanes - 1))
         tile = _transposed([lines.load(j + k, i, lanes=lanes) for k in range(lanes)])
-        for k, vector in enumerate(tile):
-            with when((row := rows[i + k]) != NO_ROW):
+        for place, vector in enumerate(tile):
+            with when((row := rows[i + place]) != NO_ROW):
                 target[row, j] = vector
 
 
