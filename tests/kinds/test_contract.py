@@ -12,7 +12,7 @@ from oracle import whole
 
 import mpieof
 from mpieof.errors import InputError
-from mpieof.kinds.table import kind_of
+from mpieof.kinds.table import KINDS, kind_of
 
 FILES = sorted(Path(__file__).parent.glob("cases_*.py"))
 CASES = [case for file in FILES for case in import_module(file.stem).CASES]
@@ -53,6 +53,10 @@ def assert_commands(result, case, directory):
         field = whole(result.team, result.reconstruct().T)
         assert len(field) == result.samples.size
         assert np.isfinite(field).any()
+
+
+def test_every_kind_has_a_case():
+    assert {case.kind for case in CASES} == {kind.name for kind in KINDS}
 
 
 @pytest.mark.parametrize("streamed", [False, True], ids=["resident", "streamed"])
