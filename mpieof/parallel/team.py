@@ -11,7 +11,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
@@ -21,6 +21,7 @@ from mpieof.errors import InputError
 from mpieof.parallel import launcher, machine
 from mpieof.runtime.events import Progress, Tally, append_event, peak_memory, summarize_phase
 
+S = TypeVar("S")
 T = TypeVar("T")
 
 # Open MPI and Cray MPICH fail on counts of 2³¹ and more.
@@ -32,7 +33,8 @@ _TAG = 27183
 _WANTED_DESCRIPTORS = 2**16
 
 
-def _allow_many_descriptors() -> None:
+def allow_many_descriptors() -> None:
+    """Raise this process's limit on open files."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = _WANTED_DESCRIPTORS if hard < 0 else min(hard, _WANTED_DESCRIPTORS)
     if 0 <= soft < wanted:
@@ -94,7 +96,7 @@ class Team:
             return cls()
         if not imported:
             launcher.require_connection()
-        _allow_many_descriptors()
+        allow_many_descriptors()
         team, expected = cls(_mpi().COMM_WORLD), launcher.size()
         if team.size == 1 < expected:
             raise InputError(
@@ -152,7 +154,7 @@ class Team:
     @cached_property
     def memory_share(self) -> int:
         """Bytes that every rank can have of what its node or cgroup allows."""
-        return min(self.allgather(machine.usable_memory() // self.ranks_on_node))
+        return self.combine(machine.usable_memory() // self.ranks_on_node, min)
 
     def blas_threads(self, count: int) -> AbstractContextManager[object]:
         """A block in which the BLAS libraries now loaded use `count` threads. Not collective."""
@@ -202,7 +204,7 @@ class Team:
             return pkl5.Intracomm(comm).bcast(value)
 
     def allgather(self, value: T) -> list[T]:
-        """Every rank's value, in rank order."""
+        """Every rank's value, in rank order. If a summary of them will do, use `combine`."""
         if self.size == 1:
             return [value]
         with self._collective(getattr(value, "nbytes", 0)) as comm:
@@ -214,6 +216,11 @@ class Team:
             return [value]
         with self._collective(getattr(value, "nbytes", 0)) as comm:
             return comm.gather(value) or []
+
+    def combine(self, value: T, summary: Callable[[list[T]], S]) -> S:
+        """A `summary` of all ranks' values. Only rank 0 receives them, and it must not fail."""
+        values = self.gather(value)
+        return self.broadcast(summary(values) if self.is_root else None)
 
     def scatter(self, values: list[T] | None) -> T:
         """This rank's item of rank 0's list."""
@@ -262,7 +269,7 @@ class Team:
         except InputError as error:
             failure = error
         if self.size > 1 and self.sum(int(failure is not None)):
-            message = next(filter(None, self.allgather(failure and str(failure))))
+            message = self.combine(str(failure or ""), lambda texts: next(filter(None, texts), ""))
             raise InputError(message) from failure
         if failure:
             raise failure
@@ -323,7 +330,7 @@ class Team:
         self.barrier()  # so that a wait for the slowest rank counts in the phase that caused it
         tally.seconds, tally.peak_memory = time.perf_counter() - start, peak_memory()
         self.tally = Tally()
-        self.phases.append(summarize_phase(name, self.allgather(tally)))
+        self.phases.append(self.combine(tally, partial(summarize_phase, name)))
         self.log("phase", **self.phases[-1])
 
     def log(self, event: str, **facts: Any) -> None:

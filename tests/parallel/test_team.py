@@ -14,7 +14,7 @@ import mpieof
 from mpieof import InputError
 from mpieof.parallel import launcher, machine
 from mpieof.parallel.pieces import boxes
-from mpieof.parallel.team import Team, _allow_many_descriptors
+from mpieof.parallel.team import Team, allow_many_descriptors
 from mpieof.runtime.sizes import format_size, parse_size
 
 
@@ -102,7 +102,7 @@ def test_a_rank_may_hold_a_descriptor_for_each_of_many_others():
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (512, limits[1]))
     try:
-        _allow_many_descriptors()
+        allow_many_descriptors()
         assert resource.getrlimit(resource.RLIMIT_NOFILE)[0] >= min(4096, limits[1])
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
