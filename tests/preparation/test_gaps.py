@@ -173,7 +173,7 @@ def test_the_command_writes_every_valid_value(team, tmp_path, memory, monkeypatc
     np.testing.assert_array_equal(np.isnan(values), left)
     assert error(values, ocean(), np.where(left, 0, data)) < 2 * after.fill_error < 2
     np.testing.assert_allclose(whole(team, mpieof.fill(path).T).T, values, rtol=1e-6)
-    with pytest.raises(InputError, match="standardize.* has no meaning"):
+    with pytest.raises(InputError, match="has no meaning for `fill`"):
         mpieof.fill(path, standardize=True)
 
 

@@ -40,7 +40,7 @@ class Learned(NamedTuple):
     unsettled: bool  # whether more modes were given up because their iteration did not settle
 
 
-def learn(sample: Standardized, known: np.ndarray) -> Learned:
+def learn(sample: Standardized, known: np.ndarray, most_modes: float) -> Learned:
     """Hide some values, add modes while they are foretold better, and then fit all values."""
     rng = np.random.default_rng(0)
     hidden = hide(sample.valid > 0, rng)
@@ -55,7 +55,7 @@ def learn(sample: Standardized, known: np.ndarray) -> Learned:
     fit = iterate(Fit(blank, np.zeros((len(values), terms))), values, shown)
     better, failures, unsettled, counts = [fit], 0, False, hidden.sum(axis=1)
     least, floor = squared_errors(fit, hidden), 100 * LEAST_VARIANCE * counts.sum()
-    most = 0.8 * min(len(values), len(known) - terms)
+    most = min(most_modes, 0.8 * min(len(values), len(known) - terms))
     for modes in (count for count in NUMBERS_OF_MODES if count <= most):
         if failures == PATIENCE or least.sum() <= floor:
             break

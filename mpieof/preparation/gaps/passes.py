@@ -12,6 +12,7 @@ from mpieof.matrix.kernels.portable import CACHED_VALUES
 from mpieof.parallel.machine import threaded_map
 from mpieof.parallel.pieces import as_index, slices
 from mpieof.preparation.gaps.model import Model, Standardized
+from mpieof.preparation.gaps.regression import DTYPE
 
 T = TypeVar("T")
 
@@ -75,6 +76,10 @@ def fill_field(
     """
     shares, known = np.zeros(field.store.count), model.known
 
+    counters = np.zeros((field.store.width, 2), DTYPE)  # give the shares that are valid
+    counters[:, 0] = counters[base, 1] = 1
+    counters /= counters.sum(axis=0)
+
     def fill(here: slice, rows: np.ndarray) -> np.ndarray:
         if not wanted[here].any():
             return rows
@@ -87,7 +92,8 @@ def fill_field(
             levels = np.divide(means, scales, out=np.zeros(len(means)), where=scales > 0)
             anomalies += np.vecdot(factors[:, :known], factors[:, :known])
             anomalies += rows.shape[1] * levels**2
-        lacking = squares * (1 - valid[:, base].mean(axis=1)) / valid.mean(axis=1)
+        in_all, in_base = (valid @ counters).T
+        lacking = squares * (1 - in_base).clip(0) / in_all
         shares[here][chosen] = lacking / anomalies.clip(1e-30)
 
         gaps = np.flatnonzero(valid == 0)

@@ -40,7 +40,8 @@ class Regression:
         factors = np.zeros((len(residual), len(ridges)), DTYPE)
         if start is not None:
             factors[:] = start @ self._from_terms
-        inverse = 1 / (valid.mean(axis=1, keepdims=True).clip(1 / len(basis)) + ridges)
+        shares = (valid @ np.ones(len(basis), DTYPE)).clip(1) / len(basis)
+        inverse = 1 / (shares[:, None] + ridges)
         gradient = residual @ basis - ridges * (factors - self._usual)
         direction, change = gradient * inverse, np.empty_like(residual)
         gain = np.vecdot(gradient, direction)

@@ -15,6 +15,8 @@ from mpieof.runtime.sizes import counted
 
 # The sample has a value for every few gaps, within bounds: few gaps cannot move the modes by much.
 GAPS_A_VALUE, LEAST_VALUES, MOST_VALUES, LEAST_ROWS = 8, 2**19, 2**21, 128
+# A pass costs more with more modes, so few gaps in large data get at most a few.
+FEW_MODES, MODES_A_SHARE = 20, 1000
 # The modes are refined on all rows, unless the sample's add less than this share to the noise.
 NEGLIGIBLE, REFINEMENTS = 2e-3, 2
 
@@ -66,9 +68,11 @@ class Fill(MatrixStep):
         values = np.clip(at_stake / GAPS_A_VALUE, LEAST_VALUES, MOST_VALUES)
         sampled = max(LEAST_ROWS, values / samples)
         parts = passes.gather_sample(loaded, sampled / rows)
-        learned, errors = loaded.team.on_root(lambda: _learn(parts, known))
+        share = at_stake / (rows * samples)
+        most = max(FEW_MODES, MODES_A_SHARE * share) if sampled < rows else np.inf
+        learned, errors = loaded.team.on_root(lambda: _learn(parts, known, most))
         # Regression on so few rows adds about modes/sampled to the squared error of a filled value.
-        excess = learned.model.modes / sampled * at_stake / (rows * samples)
+        excess = learned.model.modes / sampled * share
         for _ in range(REFINEMENTS * bool(sampled < rows and excess > NEGLIGIBLE)):
             learned = learned._replace(model=passes.refined(loaded, learned.model))
         return learned, errors
@@ -90,9 +94,9 @@ class Fill(MatrixStep):
                 field.maps["lacking_variance"] = Map((), lacking, _LACKING, precise=False)
 
 
-def _learn(parts: list[Standardized], known: np.ndarray) -> tuple[Learned, np.ndarray]:
+def _learn(parts: list[Standardized], known: np.ndarray, most: float) -> tuple[Learned, np.ndarray]:
     """What the fields' samples teach together, and the error for each field."""
-    learned = learn(Standardized(*map(np.concatenate, zip(*parts, strict=True))), known)
+    learned = learn(Standardized(*map(np.concatenate, zip(*parts, strict=True))), known, most)
     field = np.repeat(np.arange(len(parts)), [len(part.values) for part in parts])
     squares, counts = (
         np.bincount(field, each, len(parts)) for each in (learned.squared_errors, learned.hidden)
