@@ -14,8 +14,9 @@ NUMBERS_OF_MODES = 1, 2, 3, 4, 6, 8, 11, 15, 20, 27, 36, 48, 64
 # More modes must take this share off the squared error, and the search ends after so many failures.
 LEAST_GAIN, PATIENCE = 0.01, 2
 HIDDEN_SHARE, LEAST_HIDDEN_SHARE, ENOUGH_HIDDEN = 0.06, 0.02, 200
-# Values are hidden in patches: the sample is cut into so many regions and stretches of time.
-REGIONS, STRETCHES = 8, 64
+# Values are hidden in patches of the sample. Large ones keep the gaps' shapes, and many give a
+# steady estimate, so a short record is cut into regions as well as stretches of time.
+PATCHES = 256
 # An iteration has settled when a round changes the squared residual by less than this share.
 SETTLED, MOST_ROUNDS = 0.005, 60
 STEPS_A_ROUND = 4
@@ -77,7 +78,8 @@ def learn(sample: Standardized, known: np.ndarray, most_modes: float) -> Learned
     errors = squared_errors(better[-1], hidden)
     expected = counts @ (squared_errors(final, sample.valid) / sample.valid.sum(axis=1))
     inflation = errors.sum() / expected if expected > floor else 1.0
-    return Learned(final.model, errors * sample.scales**2, counts, inflation, unsettled)
+    with np.errstate(over="ignore"):  # such values are refused later, with advice
+        return Learned(final.model, errors * sample.scales**2, counts, inflation, unsettled)
 
 
 def hide(valid: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -87,10 +89,8 @@ def hide(valid: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     foretell, so they only make up the number where there are very few gaps.
     """
     hidden, (rows, samples), total = np.zeros_like(valid), valid.shape, valid.sum()
-    regions, stretches = (
-        slices(rows, -(-rows // REGIONS)),
-        slices(samples, -(-samples // STRETCHES)),
-    )
+    stretches = list(slices(samples, -(-samples // PATCHES)))
+    regions = slices(rows, -(-rows // (PATCHES // len(stretches))))
     patches, count = list(product(regions, stretches)), 0
     for i in np.tile(rng.permutation(len(patches)), 4):
         region, stretch = here = patches[i]

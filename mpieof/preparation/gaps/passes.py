@@ -42,7 +42,7 @@ def refined(loaded: Loaded, model: Model) -> Model:
     known, team = model.known, loaded.team
 
     def sums(_: slice, rows: np.ndarray) -> np.ndarray:
-        residual, valid, _, _ = Standardized.of(rows)
+        residual, valid = Standardized.of(rows)[:2]
         factors = model.regression.solve(residual, valid, MOST_STEPS)[:, known:].astype(valid.dtype)
         gradient = np.c_[residual.T @ factors, valid.sum(axis=0)]
         return np.r_[gradient, np.c_[factors.T @ factors, np.full(model.modes, len(rows))]]

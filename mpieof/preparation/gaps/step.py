@@ -55,20 +55,22 @@ class Fill(MatrixStep):
         left = f"; {counted(all_gaps - gaps, 'gap')} left at points beyond --max-missing"
         self.words = "no gaps filled"
         if gaps:
-            learned, errors = self._model(loaded, rows, rows * samples if thorough else gaps)
+            learned, errors = self._model(loaded, rows, gaps, thorough)
             self._apply(loaded, learned, wanted, valid=1 - gaps / (rows * samples))
             loaded.counts["fill_modes"] = learned.model.modes
             self.arrays = {"fill_error": Array(("variable",), errors, {"long_name": _ERROR})}
             self.words = _words(loaded, errors, learned.unsettled)
         self.words += left * (gaps < all_gaps)
 
-    def _model(self, loaded: Loaded, rows: int, at_stake: int) -> tuple[Learned, np.ndarray]:
-        """The model and each field's error, with an effort that suits the values `at_stake`."""
+    def _model(
+        self, loaded: Loaded, rows: int, gaps: int, thorough: bool
+    ) -> tuple[Learned, np.ndarray]:
+        """The model and each field's error, with an effort that suits the number of gaps."""
         samples, known = loaded.samples.size, known_series(self.options, loaded.samples)
-        values = np.clip(at_stake / GAPS_A_VALUE, LEAST_VALUES, MOST_VALUES)
+        values = np.clip(np.inf if thorough else gaps / GAPS_A_VALUE, LEAST_VALUES, MOST_VALUES)
         sampled = max(LEAST_ROWS, values / samples)
         parts = passes.gather_sample(loaded, sampled / rows)
-        share = at_stake / (rows * samples)
+        share = 1 if thorough else gaps / (rows * samples)
         most = max(FEW_MODES, MODES_A_SHARE * share) if sampled < rows else np.inf
         learned, errors = loaded.team.on_root(lambda: _learn(parts, known, most))
         # Regression on so few rows adds about modes/sampled to the squared error of a filled value.
