@@ -50,9 +50,7 @@ def read_field(team: Team, source: Source, room: Room, has_data: np.ndarray) -> 
     field.store = RowStore(capacity, columns, source.dtype, room.rows, room.scratch)
     receiver, total = _Receiver(source, field, has_data), source.grid.size * field.store.row_bytes
     source.landing = field.store.landing
-    with kernels_for(
-        source.grid.size * columns // team.size, team.threads
-    ):
+    with kernels_for(source.grid.size * columns // team.size, team.threads):
         read_checked(team, source, field.owners, receiver.receive, room.piece, total)
     source.landing = None  # the source may outlive the store
 

@@ -11,7 +11,7 @@ from mpieof.readers.parts import part_files
 
 
 class Watch:
-    """Some files, directories of parts or stores of `variables`, as they are now. Each rank watches its share."""
+    """Files, directories of parts or stores of `variables`, as they are now. Ranks share them."""
 
     def __init__(self, team: Team, paths: Sequence[Path], variables: Collection[str] = ()) -> None:
         self._team = team
