@@ -46,9 +46,14 @@ def even_out(team: Team, field: Field, limit: int) -> None:
     store.truncate(len(field.row_points))
 
 
-def on_grid(team: Team, field: Field, by_row: np.ndarray, limit: int) -> np.ndarray:
-    """(vectors, this rank's points) maps, from (stored rows, vectors) values. Collective."""
+def on_grid(team: Team, field: Field, by_row: np.ndarray, limit: int, spent: bool) -> np.ndarray:
+    """(vectors, this rank's points) maps, from (stored rows, vectors) values. Collective.
+
+    If the caller has no more use for those, they are `spent`, and the maps may take their memory.
+    """
     count, mine, points = by_row.shape[1], field.points, field.row_points
+    if spent and not team.sum(int(not np.array_equal(points, as_array(mine)))):
+        return by_row.T  # every rank has a row for each of its points, in their order
     maps = np.empty((count, len(mine)), np.promote_types(by_row.dtype, np.float64))
     maps[:, np.isnan(field["weights"])] = np.nan
 

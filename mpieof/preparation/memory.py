@@ -22,7 +22,8 @@ from mpieof.parallel.team import Team
 from mpieof.preparation.steps import values_held, wanted
 from mpieof.readers.source import Input
 from mpieof.runtime.sizes import MIB, counted, format_size
-from mpieof.svd.methods import cost_of, vectors_held
+from mpieof.svd.block import vectors_recorded
+from mpieof.svd.methods import cost_of, settings_of, vectors_held
 from mpieof.svd.search import SPARE_VECTORS
 
 # Python with its libraries, the compiled kernel and the reading buffers. `--memory` is on top.
@@ -106,6 +107,7 @@ class Workload:
             held.others + 3 * threads * carried + 2 * (carried - width) + 4 * basis
         )
         maps = cost * (width + k) + 4 * (cost - 1) + 3 * basis // 2
+        maps += vectors_recorded(columns, settings_of(options), cost) * (not streamed) // 2
         by_point = -(-rows // job.ranks) * (_BY_POINT + values_held(options, columns) + maps)
         factors = 2 * (job.ranks.bit_length() + 1) * width**2  # along TSQR's tree
         factors += 3 * k * basis**2

@@ -33,12 +33,12 @@ class Prepared:
     matrix: RowMatrix  # its `squared_norm` is that of the base period
     base: np.ndarray  # the columns on which modes are to be found
 
-    def on_grids(self, by_row: np.ndarray) -> list[np.ndarray]:
+    def on_grids(self, by_row: np.ndarray, spent: bool = False) -> list[np.ndarray]:
         """Each field's (vectors, points) maps, from (this rank's rows, vectors). Collective."""
         loaded = self.loaded
         parts = np.split(by_row, np.cumsum([field.store.count for field in loaded.fields])[:-1])
         pairs = zip(loaded.fields, parts, strict=True)
-        return [on_grid(loaded.team, field, part, loaded.limit) for field, part in pairs]
+        return [on_grid(loaded.team, field, part, loaded.limit, spent) for field, part in pairs]
 
 
 def open_for(team: Team, data: Any, options: Options, weighted: bool = True) -> Input:

@@ -24,6 +24,8 @@ MAX_SINGLE_PASSES = 300
 OWN_RESIDUAL = CLUSTER / 10
 # Ritz values rise towards the eigenvalues, so only this much of a gap between them is counted.
 GAP_TRUSTED = 0.1
+# The products that are kept for the finish may take this much memory, as a fraction of the rows'.
+RECORDED_SHARE = 0.08
 
 
 def block(operator: Operator, settings: Settings) -> Basis:
@@ -49,6 +51,12 @@ def block_size(k: int, streamed: bool, cost: int = 1) -> int:
     """Vectors a pass: as many as the processor can multiply while the rows arrive."""
     size = 4 if k <= 4 else 8 if k <= 40 else 16
     return max(4, (2 * size if streamed else size) // cost)
+
+
+def vectors_recorded(n: int, settings: Settings, cost: int) -> int:
+    """How many products are worth keeping for the finish: a whole basis of them, or none."""
+    count = capacity(settings.k, block_size(settings.k, False))
+    return count if cost == 1 and count <= RECORDED_SHARE * n else 0
 
 
 def vectors_held(n: int, settings: Settings) -> int:

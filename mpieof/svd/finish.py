@@ -37,12 +37,13 @@ def finish(operator: Operator, basis: Basis, settings: Settings) -> Triplets:
     following = float(values[k:].max(initial=np.sqrt(max(basis.beyond, 0) * operator.squared_norm)))
     values, turn = values[:k], turn[:k].conj()
     to_left = turn.T / values
+    left = np.empty((k, len(image)), to_left.dtype)  # by mode, as a result holds it
     for part in slices(len(image), CACHED_ROWS):
-        image[part, :k] = image[part] @ to_left
+        np.matmul(to_left.T, image[part].astype(left.dtype, copy=False).T, out=left[:, part])
     right = turn @ basis.vectors
     misfit = (to_left.T @ normal - values[:, None] * right) / values[:1, None]
     residual = np.sqrt(Space(operator, settings.seed).dots(misfit, misfit))
     if not operator.split:
         right, residual = team.broadcast((right, residual))
     next_value = following if following >= noise else None
-    return Triplets(values, image[:, :k], right, residual, next_value, settings.method)
+    return Triplets(values, left.T, right, residual, next_value, settings.method)

@@ -9,15 +9,19 @@ import numpy as np
 from mpieof.errors import InputError
 from mpieof.matrix.rows import RowMatrix
 from mpieof.options import Options
+from mpieof.parallel.team import Team
 from mpieof.svd import block, exact, gram, randomized
 from mpieof.svd.accuracy import DOUBLE_REACH, SINGLE_BLUR, SINGLE_REACH, Accuracy, clustered
 from mpieof.svd.finish import Triplets, finish
 from mpieof.svd.operators import Formed, Operator, Stack
+from mpieof.svd.recorded import Recorded
 from mpieof.svd.search import SPARE_VECTORS
 from mpieof.svd.space import Basis, Settings
 
 # Beyond this many columns, the copies of AᵀA that `Formed` needs are too large for every rank.
 MOST_FORMED = 6000
+# The part of the promised error that a finish in float32 may be expected to use.
+_ROUNDING_LEFT = 0.2
 
 
 class Solver(NamedTuple):
@@ -118,7 +122,8 @@ def vectors_held(
     rerun = block.vectors_held(columns, settings) if solver.accurate else 0
     root = max(others, solver.vectors_held(columns, settings), rerun)
     if cost == 1:
-        return Held(root, others)
+        recorded = block.vectors_recorded(columns, settings, cost) if method == "block" else 0
+        return Held(root + 2 * recorded, others)
     formed = method == "gram" or worth_forming(settings, rows, columns, ranks, cost)
     # AᵀA is held while it is transformed from both sides, and a complex value counts twice.
     squares, size = columns * formed * (7 if options.hilbert else 2), 1 + options.hilbert
@@ -151,28 +156,33 @@ def solve(operator: Operator, settings: Settings) -> Triplets:
     with operator.solving(solver.passes):
         with team.phase("solve"):
             working = operator.quick() if quick else operator
+            if method == "block" and working.single and not (operator.split or operator.streamed):
+                most = block.vectors_recorded(shape[1], settings, operator.cost)
+                working = Recorded(working, most) if most else working
             worth = worth_forming(settings, *shape, team.size, operator.cost)
             formed = solver.iterates and worth and not operator.split
             basis = solver.basis(Formed(working) if formed else working, settings)
         with team.phase("finish"):
             if not solver.accurate:
                 return finish(operator, basis, settings)
-            return _checked(operator, basis, settings, working.single)
+            return _checked(operator, working, basis, settings)
 
 
-def _checked(operator: Operator, basis: Basis, settings: Settings, single: bool) -> Triplets:
-    """Triplets that keep the promise. `single` says that float32 arithmetic found the basis."""
+def _checked(operator: Operator, working: Operator, basis: Basis, settings: Settings) -> Triplets:
+    """Triplets that keep the promise, from a basis that was found on `working`."""
     solver, accuracy = SOLVERS[settings.method], Accuracy.of(operator.held_as)
-    found = finish(operator, basis, settings)
+    found = finish(operator if operator.split or not working.single else working, basis, settings)
     if not len(found.values):
         raise InputError("there are no modes: nothing is left of the data but rounding noise")
-    if single and not operator.team.broadcast(_single_sufficed(found, settings.k, accuracy)):
-        del found  # its left vectors would double the memory
-        if solver.refine:
-            basis = solver.refine(operator, settings, basis.vectors)
-        else:
-            basis = solver.basis(operator, settings)
-        found = finish(operator, basis, settings)
+    if working.single:
+        sufficed = operator.team.broadcast(_single_sufficed(found, settings.k, accuracy))
+        if not (sufficed and _rounding_averages_out(operator.team, found)):
+            del found  # its left vectors would double the memory
+            if not sufficed and solver.refine:
+                basis = solver.refine(operator, settings, basis.vectors)
+            elif not sufficed:
+                basis = solver.basis(operator, settings)
+            found = finish(operator, basis, settings)
     elif operator.held_as == np.float64 and found.values[-1] < DOUBLE_REACH * found.values[0]:
         large = int(np.sum(found.values >= 100 * DOUBLE_REACH * found.values[0]))
         guesses = found.right
@@ -184,10 +194,25 @@ def _checked(operator: Operator, basis: Basis, settings: Settings, single: bool)
 
 
 def _single_sufficed(found: Triplets, k: int, accuracy: Accuracy) -> bool:
-    """Whether the finish's float64 residuals prove the values, given the gap that follows them."""
+    """Whether the finish's residuals prove the values, given the gap that follows them."""
     values = (np.r_[found.values, found.next_value or 0] / found.values[0]) ** 2
     if len(found.values) < k or values[k - 1] < SINGLE_REACH**2 or clustered(values).any():
         return False
     allowed = accuracy.allowed(values[:k], 1, values[:k] - values[k] - SINGLE_BLUR)
     # The iteration aimed at `allowed`, whose margin leaves room for twice as much.
     return bool(np.all(found.residual * np.sqrt(values[:k]) <= 2 * allowed))
+
+
+def _rounding_averages_out(team: Team, found: Triplets) -> bool:
+    """Whether float32 products have left each σ well within its promise.
+
+    An entry of M·v is off by up to about 1e-7 of itself, and σ by the sum of those errors with the
+    weights u². They are independent from row to row, but for rows that are copies. So σ is off by
+    about 1e-7·σ·√w at most, if no row with its copies has more than the weight w.
+    """
+    sizes, weights = found.values / found.values[0], np.zeros(len(found.values))
+    for mode in np.flatnonzero(sizes > _ROUNDING_LEFT):
+        entries = np.abs(found.left[:, mode])
+        largest = entries.max(initial=0)
+        weights[mode] = largest**2 * np.count_nonzero(entries >= (1 - 1e-6) * largest)
+    return team.broadcast(bool(np.all(sizes**2 * team.sum(weights) <= _ROUNDING_LEFT**2)))

@@ -20,7 +20,7 @@ def r_factor(team: Team, block: np.ndarray) -> np.ndarray:
     """On rank 0 the R of the whole matrix, which has its singular values."""
     r = _cholesky_r(block)
     if r is None:
-        r = block[:0]
+        r = block[:0].astype(np.result_type(block, float))
         for part in slices(len(block), max(CACHED_ROWS, 4 * block.shape[1])):
             r = np.asarray(np.linalg.qr(np.vstack([r, block[part]]), mode="r"))
     parent, children = _family(team)
@@ -69,7 +69,8 @@ def _cholesky_r(block: np.ndarray) -> np.ndarray | None:
     """R from the block's Gram matrix, if that is accurate."""
     gram = np.zeros((block.shape[1],) * 2, np.result_type(block, float))
     for part in slices(len(block), CACHED_ROWS):
-        gram += block[part].conj().T @ block[part]
+        rows = block[part].astype(gram.dtype, copy=False)
+        gram += rows.conj().T @ rows
     norms = np.sqrt(np.diag(gram).real)
     if norms.min() < np.finfo(block.dtype).tiny ** 0.4:  # squares near underflow
         return None

@@ -151,6 +151,16 @@ def test_hard_spectra_in_float32(kernel, kind, seed):
     assert max(passes["block"], passes["auto"]) <= 1.5 * passes["exact"]
 
 
+@pytest.mark.parametrize("outlier", [False, True])
+def test_a_wide_matrix_is_finished_from_the_products_at_hand(team, kernel, outlier):
+    data = with_spectrum(np.arange(1.0, 61) ** -0.7, 1451, 1450).astype(np.float32)
+    if outlier:  # copies of one row share their rounding errors, so float64 must finish
+        data[100:140] = 4 * data[100]
+    result = mpieof.pca(mine(team, data), 5, method="block")
+    assert_modes_of(result, prepared(data))
+    assert result.team.phases[-1]["passes"] == (outlier or not kernel)
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_same_bits_twice_and_same_modes_on_one_rank(team, kernel, method):
     data = spectrum(9, 7, 5, 3, 1).astype(np.float32)
