@@ -1,13 +1,8 @@
-"""MCA against xeofs and against the two fields' own `pca`, and the time of `rotate`.
+"""MCA against xeofs and against the two fields' own `pca`, and the time of `rotate`."""
 
-python bench/coupled.py --data DIRECTORY [--scale F]
-"""
-
-import argparse
 import sys
-from pathlib import Path
 
-from harness import Bench, show
+from harness import show
 
 K = 10
 
@@ -71,19 +66,13 @@ def rotation(bench, rows):
     show(f"Varimax of {rows:,} × 20", bench.race(commands), [])
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="keep the inputs here")
-    parser.add_argument("--scale", type=float, default=1, help="a factor for the points")
-    parser.add_argument("--ranks", type=int, default=2)
-    options = parser.parse_args()
-    options.data.mkdir(parents=True, exist_ok=True)
-    bench, scale = Bench(options.data, options.ranks, 2, []), options.scale
-    against_xeofs(bench, int(64_000 * scale), 1460)
-    for rows, columns in (700_000, 730), (128_000, 4096):
-        against_pca(bench, int(rows * scale), columns)
-    rotation(bench, int(65_160 * scale))
+def suite(bench):
+    """MCA against xeofs and against the two fields' own `pca`, and `rotate`"""
+    against_xeofs(bench, int(64_000 * bench.scale), 1460)
+    for rows, columns in bench.shapes[:2]:
+        against_pca(bench, rows, columns)
+    rotation(bench, int(65_160 * bench.scale))
 
 
 if __name__ == "__main__":
-    xeofs_mca(*sys.argv[2:]) if sys.argv[1:2] == ["xeofs"] else main()
+    xeofs_mca(*sys.argv[2:])

@@ -1,16 +1,12 @@
-"""Zarr and GRIB: the whole `pca` against xarray with xeofs, and loading against bare decoding.
+"""Zarr and GRIB: the whole `pca` against xarray with xeofs, and loading against bare decoding."""
 
-python bench/formats.py --data DIR [--scale F]
-"""
-
-import argparse
 import os
 import sys
 import time
 from datetime import date, timedelta
 from pathlib import Path
 
-from harness import Bench, show
+from harness import show
 
 K = 10
 SHAPE = 361, 720
@@ -120,15 +116,9 @@ def loading(kind, path):
     print(*best)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="where the inputs are kept")
-    parser.add_argument("--scale", type=float, default=1, help="the inputs' size, in 2 GB")
-    parser.add_argument("--ranks", type=int, default=1)
-    arguments = parser.parse_args()
-    arguments.data.mkdir(parents=True, exist_ok=True)
-    bench = Bench(arguments.data, arguments.ranks, 1, [])
-    steps = max(2 * K, round(STEPS * arguments.scale))
+def suite(bench):
+    """Zarr and GRIB against xarray with xeofs, and against bare decoding"""
+    steps = max(2 * K, round(STEPS * bench.scale))
     for kind in FORMATS:
         path = bench.generated(f"{steps}-days.{kind}", "formats.py", "make", kind, ..., steps)
         timed = bench.once(bench.script("formats.py", "loading", kind, path))  # it warms the cache
@@ -144,7 +134,4 @@ def main():
 
 
 if __name__ == "__main__":
-    if part := {"make": make, "peer": peer, "loading": loading}.get("".join(sys.argv[1:2])):
-        part(*sys.argv[2:])
-    else:
-        main()
+    {"make": make, "peer": peer, "loading": loading}[sys.argv[1]](*sys.argv[2:])

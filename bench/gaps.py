@@ -1,17 +1,15 @@
 """Filling against pyDINEOF, and what gaps cost `pca`.
 
-    python bench/gaps.py --data DIR [--scale F] [--dineof-python PATH]
-
 pyDINEOF (`pip install pydineof`) may live in an environment of its own, and needs only NumPy, SciPy
 and xarray there. It would take minutes on the full input, so both are compared on a part of it, and
 mpieof is then timed on the whole.
 """
 
-import argparse
+import os
 import sys
-from pathlib import Path
+from dataclasses import replace
 
-from harness import Bench, show
+from harness import show
 
 STEPS, LATITUDES, LONGITUDES = 730, 360, 480  # 505 MB of float32
 PART = 0.04  # of the latitudes, for pyDINEOF
@@ -71,34 +69,25 @@ def error(source, truth, output):
     print(np.sqrt(np.nanmean((filled - np.load(truth))[np.isnan(given)].astype(float) ** 2)))
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--scale", type=float, default=1.0)
-    parser.add_argument("--ranks", type=int, default=1)
-    parser.add_argument("--dineof-python", default=sys.executable)
-    parser.add_argument("--dineof-part", type=float, default=PART, help="1 gives it the whole")
-    arguments = parser.parse_args()
-    arguments.data.mkdir(parents=True, exist_ok=True)
-    bench, slow = (Bench(arguments.data, arguments.ranks, repeats, []) for repeats in (2, 1))
-    whole = max(2, round(LATITUDES * arguments.scale))
+def suite(bench):
+    """filling against pyDINEOF, and what gaps cost `pca`"""
+    python = os.environ.get("DINEOF_PYTHON")
+    whole = max(2, round(LATITUDES * bench.scale))
 
     def generated(latitudes, cloud):
-        truth = arguments.data / f"truth-{latitudes}.npy"
+        truth = bench.directory / f"truth-{latitudes}.npy"
         name = f"cloud-{latitudes}-{cloud}.nc"
         return bench.generated(name, "gaps.py", "make", ..., latitudes, cloud, truth), truth
 
-    part = max(2, round(whole * arguments.dineof_part))
+    part = max(2, round(whole * PART))
     for latitudes in sorted({part, whole}):
         source, truth = generated(latitudes, 0.4)
         outputs = {"mpieof fill": bench.out("filled.nc")}
         runs = bench.race({"mpieof fill": bench.mpieof("fill", source, "-o", *outputs.values())})
-        if latitudes == part:
+        if latitudes == part and python:
             peer = outputs["pyDINEOF"] = bench.out("dineof.nc")
-            command = bench.script(
-                "gaps.py", "dineof", source, peer, python=arguments.dineof_python
-            )
-            runs |= slow.race({"pyDINEOF": command})
+            command = bench.script("gaps.py", "dineof", source, peer, python=python)
+            runs |= replace(bench, repeats=1).race({"pyDINEOF": command})
         show(f"40% cloud, {source.stat().st_size / 1e6:.0f} MB", runs, ["pyDINEOF"])
         for name, output in outputs.items():
             said = bench.once(bench.script("gaps.py", "error", source, truth, output)).output
@@ -113,7 +102,4 @@ def main():
 
 
 if __name__ == "__main__":
-    if helper := {"make": make, "dineof": dineof, "error": error}.get("".join(sys.argv[1:2])):
-        helper(*sys.argv[2:])
-    else:
-        main()
+    {"make": make, "dineof": dineof, "error": error}[sys.argv[1]](*sys.argv[2:])

@@ -14,22 +14,34 @@ import numpy as np
 PATTERNS = 300
 SPECTRA = {
     "climate": lambda i: i**-0.5,  # λ ∝ 1/i
+    "smooth": lambda i: i**-0.6,
     "flat": lambda i: i**-0.05,
     "steep": lambda i: 10 ** (-(i - 1) / 5),
 }
 
 
 def panels(rows, columns, spectrum="climate", dtype="float32"):
-    """Patterns of this spectrum, with noise about as strong as the last, on a mean of 285."""
+    """Patterns of this spectrum, with noise about as strong as the last, on a mean of 285.
+
+    A "smooth" field is like a real one: neighbouring rows are alike, and so are neighbouring steps.
+    """
     rng = np.random.default_rng(0)
     count = min(PATTERNS, rows, columns)
     sigma = SPECTRA[spectrum](np.arange(1.0, count + 1))
-    series = (np.linalg.qr(rng.standard_normal((columns, count))).Q * sigma).T * columns**0.5
+    series = rng.standard_normal((columns, count))
+    for step in range(1, columns) if spectrum == "smooth" else ():
+        series[step] += 0.8 * series[step - 1]
+    series = (np.linalg.qr(series).Q * sigma).T * columns**0.5
     noise = sigma[-1] * (rows * columns) ** 0.5 / (rows**0.5 + columns**0.5)
     height = max(1, 2**23 // columns)
     for top in range(0, rows, height):
         shape = min(height, rows - top), columns
-        values = rng.standard_normal((shape[0], count), dtype) @ series.astype(dtype)
+        if spectrum == "smooth":  # waves of ever more crests
+            crests = np.outer(np.arange(top, top + shape[0]) / rows, np.arange(1, count + 1))
+            patterns = (2**0.5 * np.cos(np.pi * crests)).astype(dtype)
+        else:
+            patterns = rng.standard_normal((shape[0], count), dtype)
+        values = patterns @ series.astype(dtype)
         values += (rng.random(shape, dtype) - 0.5) * float(noise * 12**0.5) + 285
         yield top, values
 
@@ -42,19 +54,19 @@ def matrix(path, rows, columns, spectrum="climate", dtype="float32"):
 
 
 def climate(directory, years, latitudes):
-    """Compressed yearly files of five-day means, with land, a season and a trend."""
+    """Compressed yearly files of days, with land, a season and a trend."""
     import netCDF4
 
-    years, count, steps = int(years), int(latitudes), 73
-    lat = (np.arange(count) + 0.5) * 180 / count - 90
-    lon = (np.arange(2 * count) + 0.5) * 180 / count
+    years, count, steps = int(years), int(latitudes), 365
+    lat = np.linspace(-90, 90, count)
+    lon = np.arange(2 * count - 2) * 180 / (count - 1)
     y, x = np.radians(np.meshgrid(lat, lon, indexing="ij"))
     land = np.sin(2 * x) * np.cos(3 * y) + 0.5 * np.sin(y) > 0.35
     Path(directory).mkdir()
     fields = (field for _, panel in panels(years * steps, y.size) for field in panel)
     for year in range(years):
         with netCDF4.Dataset(f"{directory}/sst_{1900 + year}.nc", "w") as file:
-            days = 365.0 * year + 5 * np.arange(steps) + 2.5
+            days = 365.0 * year + np.arange(steps) + 0.5
             for name, values, units in [
                 ("time", days, "days since 1900-01-01"),
                 ("lat", lat, "degrees_north"),

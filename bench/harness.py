@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -21,6 +22,11 @@ class Run:
     peak: int
     output: str
 
+    @property
+    def phases(self):
+        """The seconds of each phase, from mpieof's summary."""
+        return {name: float(x) for name, x in re.findall(r"(\w+) ([\d.]+) s[,;]", self.output)}
+
 
 @dataclass
 class Bench:
@@ -28,6 +34,8 @@ class Bench:
     ranks: int
     repeats: int
     only: list[str]
+    scale: float
+    shapes: list[tuple[int, int]]
 
     def generated(self, name, script, kind, *arguments):
         """The path of an input, which is made on first use."""
@@ -58,6 +66,13 @@ class Bench:
 
     def mpieof(self, *arguments, ranks=None):
         return self.script("mpieof", *arguments, ranks=ranks or self.ranks)
+
+    def pca(self, name, source, *options, ranks=None):
+        inputs = source if isinstance(source, list) else [source]
+        return self.mpieof("pca", *inputs, *options, "-o", self.out(f"{name}.nc"), ranks=ranks)
+
+    def peer(self, name, source, k, **how):
+        return self.script("peers.py", name, source, k, self.out(f"{name}.npy"), **how)
 
     def once(self, command):
         """Run a command. The peers' MPI ranks get one BLAS thread each."""
@@ -92,6 +107,14 @@ class Bench:
                 run = self.once(command)
                 best[name] = min(best.get(name, run), run, key=lambda run: run.seconds)
         return best
+
+    def race_with_errors(self, commands, reference):
+        """The runs, and each one's largest error in a singular value against `reference`'s."""
+        runs = self.race(commands)
+        if reference not in runs:
+            return runs, None
+        outputs = [commands[name][-1] for name in (reference, *runs)]
+        return runs, dict(zip(runs, self.inside("errors", *outputs), strict=True))
 
     def out(self, name):
         return self.directory / f"out-{name}"

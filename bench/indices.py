@@ -1,15 +1,10 @@
-"""Time means, the recipes and `regress` on 2 GB of daily files, against xarray with xeofs and CDO.
+"""Time means, the recipes and `regress` on 2 GB of daily files, against xarray with xeofs and CDO."""
 
-python bench/indices.py --data DIRECTORY [--scale F] [--cdo PROGRAM]
-"""
-
-import argparse
 import os
 import shlex
 import shutil
-from pathlib import Path
 
-from harness import MB, Bench, show
+from harness import MB, show
 
 YEARS = 40
 PEERS = "indices_peers.py"
@@ -94,22 +89,10 @@ def rmm(bench, years):
     show("--recipe rmm (target: 5; CDO has no annual harmonics)", runs, ["xarray, xeofs"])
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--data", type=Path, required=True, help="where the inputs are kept")
-    parser.add_argument("--scale", type=float, default=1, help="of the number of years")
-    parser.add_argument("--ranks", type=int, default=1, help="one rank uses threads")
-    parser.add_argument("--repeats", type=int, default=2)
-    parser.add_argument("--cdo", default=shutil.which("cdo"), help="without it, CDO is left out")
-    arguments = parser.parse_args()
-    arguments.data.mkdir(parents=True, exist_ok=True)
-    bench = Bench(arguments.data, arguments.ranks, arguments.repeats, [])
-    years = max(4, round(YEARS * arguments.scale))
+def suite(bench):
+    """time means, the recipes and `regress` on 2 GB of daily files"""
+    years = max(4, round(YEARS * bench.scale))
     psl = daily_files(bench, "psl", years, 132)
     time_means(bench, psl)
-    nao_and_regress(bench, psl, arguments.cdo)
+    nao_and_regress(bench, psl, shutil.which("cdo"))
     rmm(bench, years)
-
-
-if __name__ == "__main__":
-    main()

@@ -1,6 +1,7 @@
 """Measurements within a running interpreter. Each prints JSON on its last line."""
 
 import json
+import os
 import sys
 import time
 from pathlib import Path
@@ -64,17 +65,19 @@ def planned(rows, columns, ranks):
     return work.peak(Resources(ranks, ranks, max(1, Team().threads // ranks), 0))
 
 
-def inflate(directory):
-    """Seconds for the NetCDF library to read the files, shared among the ranks."""
-    import netCDF4
+def in_memory(path, k):
+    """Seconds for the fastest peer and for mpieof, on time-first data that is not to be changed."""
+    import xarray
+    from peers import by_gram, by_primme, read
 
-    def read():
-        for path in sorted(Path(directory).glob("*.nc"))[TEAM.rank :: TEAM.size]:
-            with netCDF4.Dataset(path) as file:
-                file.set_auto_maskandscale(False)
-                file["sst"][...]
-
-    return best(read, 2)
+    steps = np.ascontiguousarray(read(path).T)
+    field, k = xarray.DataArray(steps, dims=("time", "point")), int(k)
+    peer = by_gram if min(steps.shape) <= 1000 else by_primme
+    return {
+        peer.__name__: best(lambda: peer(steps - steps.mean(axis=0), k), 2),
+        "array": best(lambda: mpieof.pca(steps, k, time_dim=0), 2),
+        "DataArray": best(lambda: mpieof.pca(field, k), 2),
+    }
 
 
 def write(path, size):
@@ -86,6 +89,7 @@ def write(path, size):
         with path.open("r+b", buffering=0) as file:
             file.seek(mine.start * len(chunk))
             file.writelines([chunk] * len(mine))
+            os.fsync(file.fileno())  # as mpieof does
 
     times = []
     for _ in range(3):

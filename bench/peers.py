@@ -4,6 +4,7 @@ python bench/peers.py PEER INPUT K OUT.npy
 """
 
 import sys
+from pathlib import Path
 
 import numpy as np
 
@@ -53,20 +54,34 @@ def sklearn(path, k, **solver):
     return PCA(k, copy=False, random_state=0, **solver).fit(read(path).T).singular_values_
 
 
-def propack(path, k):
-    from scipy.sparse.linalg import svds
+def by_gram(a, k):
+    """An expert's few lines: the Gram matrix in float32, on the shorter side."""
+    a = a if a.shape[0] >= a.shape[1] else a.T
+    if a.shape[1] <= 1000:
+        values, vectors = (each[..., -k:] for each in np.linalg.eigh((a.T @ a).astype(float)))
+    else:
+        from scipy.sparse.linalg import eigsh
 
-    return svds(centred(read(path)), k, solver="propack", maxiter=max(10 * k, 100), rng=0)[1]
+        values, vectors = eigsh(a.T @ a, k, tol=1e-6)
+    patterns = a @ (vectors / np.sqrt(values)).astype(a.dtype)
+    return np.sqrt(values), patterns
 
 
-def dask(path, k):
-    import dask
-    import dask.array as da
+def by_primme(a, k):
+    """PRIMME in float32 on the smaller of AᵀA and AAᵀ, at the best settings that were found."""
+    import primme
+    from scipy.sparse.linalg import LinearOperator
 
-    rows = centred(read(path))
-    a = da.from_array(rows, chunks=(max(256, 2**25 // rows.shape[1]), -1), name=False)
-    how = {"iterator": "QR", "n_power_iter": POWER_ITERS, "n_oversamples": OVERSAMPLE, "seed": 0}
-    return dask.compute(*da.linalg.svd_compressed(a, k, **how))[1]
+    a = a if a.shape[0] >= a.shape[1] else a.T
+    n = a.shape[1]
+
+    def product(v):
+        return ((v.T @ a.T) @ a).T
+
+    how = {"method": "PRIMME_DEFAULT_MIN_MATVECS", "maxBlockSize": 10 if n <= 1000 else 20}
+    operator = LinearOperator((n, n), product, matmat=product, dtype=a.dtype)
+    values, vectors = primme.eigsh(operator, k, tol=1e-5, ncv=120, **how)
+    return np.sqrt(values), a @ (vectors / np.sqrt(values))
 
 
 def xeofs_model(field, k, **how):
@@ -109,15 +124,42 @@ def slepc(path, k):
     return None if comm.rank else np.array(values)
 
 
-def xarray_xeofs(directory, k):
-    """Monthly anomalies, detrending and EOFs, as xarray's and xeofs's manuals do them."""
-    import xarray
+def netcdf4_reading(directory, _):
+    """No analysis: the ranks share the files, and only read them."""
+    import netCDF4
+    from mpi4py import MPI
 
-    field = xarray.open_mfdataset(f"{directory}/*.nc")["sst"].load()
-    field = field.groupby("time.month") - field.groupby("time.month").mean()
-    line = field.polyfit("time", 1).polyfit_coefficients
-    field = field - xarray.polyval(field.time, line).astype(field.dtype)
-    return xeofs_model(field.drop_vars("month"), k, use_coslat=True).singular_values().values
+    for path in sorted(Path(directory).glob("*.nc"))[MPI.COMM_WORLD.rank :: MPI.COMM_WORLD.size]:
+        with netCDF4.Dataset(path) as file:
+            file.set_auto_maskandscale(False)
+            file["sst"][...]
+
+
+def expert(directory, k):
+    """netCDF4, NumPy and PRIMME: harmonics, then a trend, by least squares in float32."""
+    import netCDF4
+
+    paths, a = sorted(Path(directory).glob("*.nc")), None
+    for year, path in enumerate(paths):
+        with netCDF4.Dataset(path) as file:
+            file.set_auto_maskandscale(False)
+            values = file["sst"][...].reshape(365, -1)
+            if a is None:
+                cosines = np.repeat(np.cos(np.radians(file["lat"][:])), file["lon"].size)
+                sea = np.flatnonzero((values[0] < 1e19) & (cosines > 1e-9))
+                a = np.empty((365 * len(paths), len(sea)), np.float32)
+            values.take(sea, axis=1, out=a[365 * year : 365 * year + 365], mode="clip")
+    years = (np.arange(len(a)) + 0.5) / 365
+    waves = [wave(2 * np.pi * h * years) for h in (1, 2, 3) for wave in (np.cos, np.sin)]
+    cycle, line = (np.linalg.qr(np.c_[years**0, np.transpose(x)]).Q for x in (waves, years))
+    basis = np.c_[cycle, line].astype(np.float32)
+    fit = np.c_[cycle, line - cycle @ (cycle.T @ line)].astype(np.float32)
+    a -= a[0].copy()
+    factors, weights = fit.T @ a, np.sqrt(cosines[sea]).astype(np.float32)
+    for top in range(0, len(a), 32):
+        a[top : top + 32] -= basis[top : top + 32] @ factors
+        a[top : top + 32] *= weights
+    return by_primme(a, k)[0]
 
 
 PEERS = {
@@ -126,11 +168,12 @@ PEERS = {
     "sklearn-randomized": lambda path, k: sklearn(
         path, k, svd_solver="randomized", n_oversamples=OVERSAMPLE, iterated_power=POWER_ITERS
     ),
-    "propack": propack,
-    "dask": dask,
+    "numpy-gram": lambda path, k: by_gram(centred(read(path)), k)[0],
+    "primme": lambda path, k: by_primme(centred(read(path)), k)[0],
     "xeofs": xeofs,
     "slepc": slepc,
-    "xarray-xeofs": xarray_xeofs,
+    "netcdf4-reading": netcdf4_reading,
+    "expert": expert,
 }
 
 if __name__ == "__main__":

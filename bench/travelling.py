@@ -1,10 +1,8 @@
 """Times --hilbert, --lags and --bootstrap against a plain pca, and against xeofs on small data."""
 
-import argparse
 import sys
-from pathlib import Path
 
-from harness import Bench, show
+from harness import show
 
 K = 10
 LARGE, SMALL = (250_000, 2048), (64_000, 1460)  # 2 GB and 374 MB
@@ -56,21 +54,11 @@ def against_xeofs(bench, rows, columns):
         print(f"all ranks together: {share:.2f} of its memory")
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="keep the inputs here")
-    parser.add_argument("--scale", type=float, default=1, help="multiplies the rows")
-    parser.add_argument("--ranks", type=int, default=2)
-    parser.add_argument("--repeats", type=int, default=2)
-    options = parser.parse_args()
-    options.data.mkdir(parents=True, exist_ok=True)
-    bench = Bench(options.data, options.ranks, options.repeats, [])
-    for suite, (rows, columns) in (against_plain, LARGE), (against_xeofs, SMALL):
-        suite(bench, round(rows * options.scale), columns)
+def suite(bench):
+    """--hilbert, --lags and --bootstrap against a plain `pca`, and against xeofs"""
+    for compare, (rows, columns) in (against_plain, LARGE), (against_xeofs, SMALL):
+        compare(bench, round(rows * bench.scale), columns)
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["xeofs"]:
-        xeofs(*sys.argv[2:])
-    else:
-        main()
+    xeofs(*sys.argv[2:])
