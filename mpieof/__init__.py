@@ -6,24 +6,26 @@ result = mpieof.pca("sst.nc", k=4, anomaly="monthly")
 result.plot("modes.png")
 """
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from mpieof.errors import InputError
 from mpieof.version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from mpieof.api import Result, load, mca, pca
+    from mpieof.api import Result, load, pca
+    from mpieof.api.coupled import mca
     from mpieof.api.fill import fill
 
 __all__ = ["InputError", "Result", "__version__", "fill", "load", "mca", "pca"]
 
+# Each is imported on first use, so that `mpieof --help` need not wait for NumPy.
+_MODULES = {"Result": "api", "load": "api", "pca": "api", "mca": "api.coupled", "fill": "api.fill"}
+
 
 def __getattr__(name: str) -> Any:
-    # The interface is imported on first use, so that `mpieof --help` need not wait for NumPy.
-    if name in __all__:
-        from mpieof import api
-
-        return getattr(api, name)
+    if name in _MODULES:
+        return getattr(import_module(f"mpieof.{_MODULES[name]}"), name)
     raise AttributeError(f"module 'mpieof' has no attribute {name!r}")
 
 

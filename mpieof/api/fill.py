@@ -10,7 +10,7 @@ from mpieof.errors import InputError
 from mpieof.loading.gap_rule import apply_gap_rule
 from mpieof.loading.reading import read_input
 from mpieof.options import flag_of
-from mpieof.options.filling import FILL_MAX_MISSING, FILL_OPTIONS
+from mpieof.options.commands import FILL_MAX_MISSING, FILL_OPTIONS
 from mpieof.parallel.team import Team
 from mpieof.preparation import memory, pipeline
 from mpieof.preparation.gaps.step import Fill

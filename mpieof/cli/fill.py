@@ -4,7 +4,7 @@ from argparse import Namespace
 from typing import TYPE_CHECKING, Any
 
 from mpieof.cli.arguments import add_command, add_options, add_output, given_options
-from mpieof.options.filling import FILL_MAX_MISSING, FILL_OPTIONS
+from mpieof.options.commands import FILL_MAX_MISSING, FILL_OPTIONS
 
 if TYPE_CHECKING:
     from mpieof.parallel.team import Team

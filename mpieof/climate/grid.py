@@ -1,7 +1,7 @@
 """Where a field's points lie, in the terms of the CF conventions."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import prod
 from typing import Any
@@ -120,12 +120,45 @@ class Grid:
         """The vertical coordinate."""
         return self.coords.get(self.name_of(is_vertical) or "")
 
+    @property
+    def horizontal_dims(self) -> tuple[str, ...]:
+        """The dimensions along which latitude or longitude varies."""
+        angles = [angle for angle in (self.latitude, self.longitude) if angle]
+        return tuple(dim for dim in self.dims if any(dim in angle.dims for angle in angles))
+
+    def places_along(self, dims: Iterable[str], points: np.ndarray | int) -> np.ndarray:
+        """The numbers that some points have on the grid of `dims` alone."""
+        places = np.zeros_like(points, np.int64)
+        for axis in map(self.dims.index, dims):
+            size, stride = self.shape[axis], prod(self.shape[axis + 1 :])
+            places = places * size + points // stride % size
+        return places
+
+    def offsets_of(self, dims: tuple[str, ...], places: np.ndarray) -> np.ndarray:
+        """The points at some places along `dims`, and at the start of all other dimensions."""
+        offsets = np.zeros_like(places)
+        for axis in map(self.dims.index, reversed(dims)):
+            places, index = np.divmod(places, self.shape[axis])
+            offsets = offsets + index * prod(self.shape[axis + 1 :])
+        return offsets
+
     def along(self, dims: Iterable[str]) -> "Grid":
         """The grid of some of the dimensions, in their order, with the coordinates they hold."""
         dims = tuple(dims)
         shape = tuple(self.shape[self.dims.index(dim)] for dim in dims)
         coords = {name: a for name, a in self.coords.items() if set(a.dims) <= set(dims)}
         return Grid(dims, shape, coords, self.links)
+
+    def part_along(self, dims: Sequence[str]) -> "Grid":
+        """The same, with no link to a coordinate that needs the other dimensions."""
+        others = set(self.dims) - set(dims)
+        coords = {name: a for name, a in self.coords.items() if others.isdisjoint(a.dims)}
+        links = {
+            key: " ".join(kept)
+            for key, names in self.links.items()
+            if (kept := [name for name in names.split() if name in coords])
+        }
+        return replace(self.along(dims), coords=coords, links=links)
 
     def apart_from(self, others: Iterable["Grid"], reserved: Iterable[str], suffix: str) -> "Grid":
         """The grid with a suffix on names that are reserved, or that `others` use otherwise."""

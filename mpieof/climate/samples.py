@@ -1,7 +1,6 @@
 """The columns of A: the steps of time, for each member of an ensemble if there is one."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
@@ -15,18 +14,6 @@ from mpieof.climate.time.axis import Dates, TimeAxis
 SAMPLE = "sample"
 NO_MEMBERS = Grid((), ())
 LEAD = "forecast_period"  # CF's standard name for how long after its start a forecast holds
-
-
-def part_along(grid: Grid, dims: Sequence[str]) -> Grid:
-    """The grid of some dimensions, with no coordinate or link that needs the others."""
-    others = set(grid.dims) - set(dims)
-    coords = {name: a for name, a in grid.coords.items() if others.isdisjoint(a.dims)}
-    links = {
-        key: " ".join(kept)
-        for key, names in grid.links.items()
-        if (kept := [name for name in names.split() if name in coords])
-    }
-    return replace(grid.along(dims), coords=coords, links=links)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,6 +78,11 @@ class Samples:
     def step(self) -> np.ndarray:
         """Each column's step of `time`."""
         return self.places % self.time.size
+
+    @property
+    def neighbours(self) -> np.ndarray:
+        """For each column but the last, whether the next one is of the same member."""
+        return np.diff(self.member) == 0
 
     @property
     def lead(self) -> Array | None:

@@ -60,7 +60,7 @@ def spacing_of(samples: Samples, purpose: str) -> Spacing:
 def even_spacing(samples: Samples, purpose: str) -> Spacing:
     """The spacing of samples of which no member lacks a step between its first and its last."""
     spacing = spacing_of(samples, purpose)
-    broken = (np.diff(spacing.numbers) != 1) & (np.diff(samples.member) == 0)
+    broken = (np.diff(spacing.numbers) != 1) & samples.neighbours
     if broken.any():
         raise _uneven(samples, purpose, *samples.step[broken.argmax() :][:2])
     return spacing

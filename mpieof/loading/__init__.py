@@ -1,1 +1,1 @@
-"""From an opened input to the prepared matrix."""
+"""From an opened input to the ranks' rows, as they are before preparation."""

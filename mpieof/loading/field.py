@@ -97,6 +97,11 @@ class Field:
         return range(*self.owners[self.rank : self.rank + 2].tolist())
 
     @property
+    def row_places(self) -> np.ndarray:
+        """Where each stored row lies in this rank's maps. It holds until rows are lent."""
+        return self.row_points - self.points.start
+
+    @property
     def units(self) -> str:
         return str(self.attrs.get("units", ""))
 

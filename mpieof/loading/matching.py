@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mpieof.climate.grid import ROUNDING, Array, Grid, is_latitude, is_longitude, is_vertical
+from mpieof.climate.scales import in_base_units
 from mpieof.climate.sphere import unit_vectors
-from mpieof.climate.units import same
 from mpieof.errors import InputError
 
 
@@ -56,12 +56,6 @@ def match(wanted: Grid, given: Grid, horizontal: Lookup | None = None) -> list[L
     return lookups
 
 
-def horizontal_dims(grid: Grid) -> tuple[str, ...]:
-    """The dimensions along which latitude or longitude varies."""
-    angles = [angle for angle in (grid.latitude, grid.longitude) if angle]
-    return tuple(dim for dim in grid.dims if any(dim in angle.dims for angle in angles))
-
-
 def positions(grid: Grid, dims: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
     """The latitude and longitude of each place along a grid's horizontal `dims`."""
     angles = [a.spread_over(dims).astype(np.float64) for a in (grid.latitude, grid.longitude) if a]
@@ -94,7 +88,7 @@ def _paired(
     yield from ((dim, dim, dim, dim) for dim in mine if dim in theirs)
     unpaired = [dim for dim in mine if dim not in theirs and _size(wanted, dim) > 1]
     others = [dim for dim in theirs if dim not in mine and _size(given, dim) > 1]
-    if len(unpaired) != len(others) or {*unpaired} & {*horizontal_dims(wanted)}:
+    if len(unpaired) != len(others) or {*unpaired} & {*wanted.horizontal_dims}:
         raise Mismatch(f"dimensions ({', '.join(wanted.dims)}) against ({', '.join(given.dims)})")
     yield from ((dim, dim, other, other) for dim, other in zip(unpaired, others, strict=True))
 
@@ -128,11 +122,8 @@ def _places(name: str, wanted: Array, given: Array) -> np.ndarray:
 
 def _ratio(units: object, wanted: object) -> float:
     """What turns levels in some units into the wanted ones. Only pressures are converted."""
-    if units and wanted and not same(units, wanted):
-        for first, second, ratio in ("hPa", "Pa", 100), ("Pa", "hPa", 0.01):
-            if same(units, first) and same(wanted, second):
-                return ratio
-    return 1
+    (size, base), (wanted_size, wanted_base) = in_base_units(units), in_base_units(wanted)
+    return size / wanted_size if base == wanted_base == "Pa" and size != wanted_size else 1
 
 
 def _nearest(
@@ -153,7 +144,7 @@ def _by_position(wanted: Grid, given: Grid) -> Lookup:
     """The given cell at the position of each wanted one."""
     from scipy.spatial import KDTree
 
-    dims, given_dims = horizontal_dims(wanted), horizontal_dims(given)
+    dims, given_dims = wanted.horizontal_dims, given.horizontal_dims
     if set(dims) == set(given_dims):
         given_dims = dims
     mine = unit_vectors(*positions(wanted, dims)).T

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from mpieof.climate.time.periods import Shares
-from mpieof.errors import InputError
 from mpieof.matrix.kernels.choice import kernels_for
 from mpieof.matrix.kernels.summing import group_sums
 from mpieof.parallel.exchange import deliver
@@ -114,10 +113,7 @@ class MeanSource(Source):
 
     def _refuse_infinity(self, piece: Piece, counts: np.ndarray) -> None:
         for i, j in np.argwhere(np.isinf(piece.values) & counts)[:1]:
-            where = self._given.origin(int(piece.rows[i]), int(piece.columns[j]))
-            raise InputError(
-                f"{where}: the value is infinite. Mend it, or mark it as missing (NaN)."
-            )
+            raise self._given.infinity_at(int(piece.rows[i]), int(piece.columns[j]))
 
     def _divided(self, sums: np.ndarray) -> np.ndarray:
         """(rows, means) values from (2, means, rows) sums."""

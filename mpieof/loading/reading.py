@@ -95,5 +95,4 @@ class _Receiver:
     def _refuse_infinity(self, piece: Piece) -> NoReturn:
         i, j = np.unravel_index(np.isinf(piece.values).argmax(), piece.values.shape)
         point = self._field.points.start + int(piece.rows[i])
-        where = self._source.origin(point, int(piece.columns[j]))
-        raise InputError(f"{where}: the value is infinite. Mend it, or mark it as missing (NaN).")
+        raise self._source.infinity_at(point, int(piece.columns[j]))

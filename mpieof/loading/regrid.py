@@ -1,20 +1,17 @@
 """Sources that present another source's data on a wanted grid."""
 
 from collections.abc import Iterator
-from math import prod
 
 import numpy as np
 
 from mpieof.climate.grid import Grid
+from mpieof.climate.weights.edges import HOLE
 from mpieof.errors import InputError
-from mpieof.loading.matching import Lookup, horizontal_dims, match, positions
+from mpieof.loading.matching import Lookup, match, positions
 from mpieof.loading.reading import Room, read_field
 from mpieof.parallel.pieces import Piece, as_array, as_index, shifted, slices
 from mpieof.parallel.team import Team
 from mpieof.readers.source import Source
-
-# A step of this many times each neighbouring step is a hole in an axis, and nothing bridges it.
-HOLE = 3
 
 
 class _OnGrid(Source):
@@ -66,7 +63,7 @@ class Rearranged(_OnGrid):
             return self._given.origin(point, column)
         (number, step), given = divmod(column, self._steps), self._given.grid
         source_point = sum(
-            _offsets(given, each.given_dims, each.places[_place(self.grid, each.dims, point)])
+            given.offsets_of(each.given_dims, each.places[self.grid.places_along(each.dims, point)])
             for each in self._layers[number]
         )
         return self._given.origin(int(source_point), step)
@@ -79,33 +76,15 @@ class _Takers:
         self._given, self._dims = given, lookup.given_dims
         self._counts = np.bincount(lookup.places, minlength=given.along(self._dims).size)
         self._starts = np.cumsum(self._counts) - self._counts
-        self._offsets = _offsets(wanted, lookup.dims, np.argsort(lookup.places, kind="stable"))
+        self._offsets = wanted.offsets_of(lookup.dims, np.argsort(lookup.places, kind="stable"))
 
     def of(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each taker of these given points: which of them it takes, and its `_offsets`."""
-        places = _place(self._given, self._dims, points)
+        """For each taker of these given points: which of them it takes, and its offset."""
+        places = self._given.places_along(self._dims, points)
         counts = self._counts[places]
         which = np.repeat(np.arange(len(points)), counts)
         firsts = self._starts[places] - (np.cumsum(counts) - counts)
         return which, self._offsets[firsts[which] + np.arange(len(which))]
-
-
-def _place(grid: Grid, dims: tuple[str, ...], points: np.ndarray | int) -> np.ndarray:
-    """The places of some points along `dims`."""
-    places = np.zeros_like(points)
-    for axis in map(grid.dims.index, dims):
-        size = grid.shape[axis]
-        places = places * size + points // prod(grid.shape[axis + 1 :]) % size
-    return places
-
-
-def _offsets(grid: Grid, dims: tuple[str, ...], places: np.ndarray) -> np.ndarray:
-    """What some places along `dims` add to the number of a point."""
-    offsets = np.zeros_like(places)
-    for axis in map(grid.dims.index, reversed(dims)):
-        places, index = np.divmod(places, grid.shape[axis])
-        offsets = offsets + index * prod(grid.shape[axis + 1 :])
-    return offsets
 
 
 class Interpolated(_OnGrid):
@@ -130,7 +109,7 @@ class Interpolated(_OnGrid):
             raise InputError(f"--regrid: {given.name} needs axes of latitude and of longitude.")
         if not (grid.latitude and grid.longitude):
             raise InputError("--regrid: the result has no latitudes and longitudes.")
-        self._dims = horizontal_dims(grid)
+        self._dims = grid.horizontal_dims
         north, east = positions(grid, self._dims)
         rows, self._north = _neighbours(lat.values, north, circular=False)
         columns, self._east = _neighbours(lon.values, east, circular=True)
@@ -143,7 +122,7 @@ class Interpolated(_OnGrid):
 
     def covers(self, points: np.ndarray) -> np.ndarray:
         """Which of these points lie within the given grid."""
-        places = _place(self.grid, self._dims, points)
+        places = self.grid.places_along(self._dims, points)
         return ~np.isnan(self._north[places] + self._east[places])
 
     def pieces(self, team: Team, limit: int) -> Iterator[Piece]:
@@ -156,7 +135,7 @@ class Interpolated(_OnGrid):
                 yield Piece(points[order], range(self._steps), self._blend(points[order], corners))
 
     def _blend(self, points: np.ndarray, corners: np.ndarray) -> np.ndarray:
-        places = _place(self.grid, self._dims, points)
+        places = self.grid.places_along(self._dims, points)
         north, east = self._north[places], self._east[places]
         shares = np.stack([y * x for y in (1 - north, north) for x in (1 - east, east)], axis=1)
         weights = shares[:, :, None] * ~np.isnan(corners)

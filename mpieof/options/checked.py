@@ -123,14 +123,3 @@ def flag_of(name: str) -> str:
 def options_with(trait: str) -> list[str]:
     """The names of the options that have one of the traits of `_option`."""
     return [option.name for option in fields(Table) if option.metadata.get(trait)]
-
-
-# `regress` gives maps in the data's units, so it takes no option that scales or solves.
-REGRESS_OPTIONS = (
-    *options_with("chooses"),
-    *("resample", "season", "max_missing", "anomaly", "harmonics", "base_period"),
-    *("remove", "detrend", "filter", "average"),
-    *options_with("resource"),
-)
-# It takes these from the result, unless it is given others.
-REGRESS_INHERITS = ("resample", "season", "anomaly", "harmonics", "detrend")

@@ -7,7 +7,6 @@ import numpy as np
 
 from mpieof.climate.grid import Grid
 from mpieof.climate.region import axis_named
-from mpieof.climate.samples import part_along
 from mpieof.errors import InputError
 from mpieof.loading.field import Field, Map
 from mpieof.loading.gap_rule import normalize_weights
@@ -88,11 +87,9 @@ class Average(MatrixStep):
 
 def _without(loaded: Loaded, field: Field, dim: str, has_areas: bool) -> Field:
     """A field on the grid that lacks a dimension, with its maps but no rows. Collective."""
-    grid, axis = field.grid, field.grid.dims.index(dim)
-    inner = int(np.prod(grid.shape[axis + 1 :]))
-    outer, rest = np.divmod(as_array(field.points), inner * grid.shape[axis])
-    next_grid.set_next_points(field, outer * inner + rest % inner)
-    new = next_grid.successor(loaded, field, part_along(grid, [d for d in grid.dims if d != dim]))
+    grid, others = field.grid, [each for each in field.grid.dims if each != dim]
+    next_grid.set_next_points(field, grid.places_along(others, as_array(field.points)))
+    new = next_grid.successor(loaded, field, grid.part_along(others))
     places, everywhere = np.arange(len(field.points)), slice(0, int(np.diff(new.owners).max()))
     add_up = partial(_sums, loaded, field, new, everywhere)
     for name, each, rows in next_grid.statistics_of(field):

@@ -12,7 +12,6 @@ from mpieof.errors import InputError
 from mpieof.loading.field import Field, Map
 from mpieof.loading.gap_rule import normalize_weights
 from mpieof.loading.loaded import Loaded
-from mpieof.loading.matching import horizontal_dims
 from mpieof.matrix.kernels.portable import CACHED_VALUES
 from mpieof.options import WEIGHTINGS, Options
 from mpieof.options.terms import Term
@@ -53,7 +52,7 @@ class GlobalMean(MatrixStep):
             for grid in (source.grid for source in whole.sources):
                 name = axis_named(grid, term.axis) or ""
                 dims = grid.coords[name].dims if name in grid.coords else [name]
-                if set(dims) & set(horizontal_dims(grid)):
+                if set(dims) & set(grid.horizontal_dims):
                     raise InputError(
                         f"--remove global-mean needs the whole grid, which --select {term} cuts. "
                         "Choose the region by lat and lon."
@@ -103,13 +102,8 @@ def _places_in(region: Region, points: range) -> np.ndarray:
 
 def _levels(grid: Grid, points: range) -> tuple[np.ndarray, int]:
     """The level of each point, and how many there are. A plain matrix has one."""
-    across = horizontal_dims(grid) or grid.dims
-    indices = np.unravel_index(as_array(points), grid.shape) if grid.dims else ()
-    levels, count = np.zeros(len(points), np.int64), 1
-    for dim, size, index in zip(grid.dims, grid.shape, indices, strict=True):
-        if dim not in across:
-            levels, count = levels * size + index, count * size
-    return levels, count
+    dims = [dim for dim in grid.dims if dim not in (grid.horizontal_dims or grid.dims)]
+    return grid.places_along(dims, as_array(points)), grid.along(dims).size
 
 
 def _global_means(loaded: Loaded, field: Field, levels: np.ndarray, count: int) -> np.ndarray:

@@ -46,7 +46,7 @@ def successor(loaded: Loaded, field: Field, grid: Grid) -> Field:
 
 def stored_rows(field: Field, values: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """The rows, about so many values at a time, each time after their places among `points`."""
-    points = field.row_points - field.points.start
+    points = field.row_places
     for first, panel in field.store.panels():
         for part in slices(len(panel), values // panel.shape[1]):
             yield points[first + part.start : first + part.stop], panel[part]

@@ -73,11 +73,6 @@ class Rows:
         if not job().compiled:
             self._settle()
 
-    @classmethod
-    def of(cls, values: np.ndarray, gappy: bool, precision: float) -> "Rows":
-        """Rows of values that are not packed."""
-        return cls(values, None, gappy, precision)
-
     @property
     def is_deferred(self) -> bool:
         """Whether the values have not yet been spelt out in memory."""

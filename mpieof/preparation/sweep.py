@@ -45,7 +45,7 @@ def _sweep_field(
 ) -> None:
     maps = _statistics(field, [step for step, _ in steps])
     given = {name: field[name] for name in GIVEN if name in field.maps}
-    points, columns = field.row_points - field.points.start, as_index(loaded.columns)
+    points, columns = field.row_places, as_index(loaded.columns)
     used = ~np.isnan(field["weights"][points])
     precision = 0.0 if field.packing else float(np.finfo(field.dtype).eps)
     packing = field.packing and (field.packing[0][columns], field.packing[1][columns])

@@ -13,6 +13,7 @@ from mpieof.climate.samples import NO_MEMBERS, Samples
 from mpieof.climate.screening import RangeCheck
 from mpieof.climate.time.axis import TimeAxis
 from mpieof.climate.weights.weighting import Weighting
+from mpieof.errors import InputError
 from mpieof.parallel.pieces import Piece
 from mpieof.parallel.team import Team
 
@@ -93,6 +94,11 @@ class Source(ABC):
     @abstractmethod
     def origin(self, point: int, column: int) -> str:
         """Where an entry came from, for a message: the file, and the place in it."""
+
+    def infinity_at(self, point: int, column: int) -> InputError:
+        """The error for an entry that is infinite."""
+        where = self.origin(point, column)
+        return InputError(f"{where}: the value is infinite. Mend it, or mark it as missing (NaN).")
 
 
 @dataclass

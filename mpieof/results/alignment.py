@@ -36,7 +36,7 @@ def overlaps(team: Team, fields: list[Field], maps: list[np.ndarray], path: Path
             except InputError as error:
                 cause = str(error).removeprefix("--regrid").lstrip(": ")
                 raise InputError(f"--align-to {path}: its grid does not suit: {cause}") from None
-            points = moved.row_points - field.points.start
+            points = moved.row_places
             for first, panel in moved.store.panels():
                 values = panel[:, :count] + (1j * panel[:, count:] if panel.shape[1] > count else 0)
                 products = np.nansum(

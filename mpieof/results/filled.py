@@ -26,7 +26,7 @@ class _Values:
         """The field's rows hold these `columns` of the `samples`."""
         self.field, self.samples, self._columns = field, samples, columns
         self._rows = np.full(len(field.points), -1)
-        self._rows[field.row_points - field.points.start] = np.arange(field.store.count)
+        self._rows[field.row_places] = np.arange(field.store.count)
 
     def _spans(self, most: int) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
         """(first point, panel, each point's row in it or -1) for spans that cover the points."""

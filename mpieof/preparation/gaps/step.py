@@ -92,7 +92,7 @@ class Fill(MatrixStep):
             for field, gaps in zip(loaded.fields, wanted, strict=True):
                 shares = passes.fill_field(loaded, field, model, gaps > 0, base, centred)
                 lacking = np.full(len(field.points), np.nan)
-                lacking[field.row_points - field.points.start] = inflation * shares
+                lacking[field.row_places] = inflation * shares
                 field.maps["lacking_variance"] = Map((), lacking, _LACKING, precise=False)
 
 

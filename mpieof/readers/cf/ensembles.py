@@ -9,7 +9,7 @@ import numpy as np
 
 from mpieof.climate.grid import Array, Grid
 from mpieof.climate.region import axis_named
-from mpieof.climate.samples import LEAD, NO_MEMBERS, Samples, part_along
+from mpieof.climate.samples import LEAD, NO_MEMBERS, Samples
 from mpieof.climate.selection import chosen_steps
 from mpieof.climate.time import clock
 from mpieof.climate.time.axis import TimeAxis
@@ -174,12 +174,12 @@ def unlabelled(grid: Grid) -> Grid:
         for name, array in grid.coords.items()
         if single.isdisjoint(array.dims) and (array.dims or not is_ensemble(name, array.attrs))
     }
-    return part_along(replace(grid, coords=coords), grid.dims)
+    return replace(grid, coords=coords).part_along(grid.dims)
 
 
 def members_in(grid: Grid) -> Grid:
     """The part of a file's grid that plainly counts members."""
-    return part_along(grid, [dim for dim in grid.dims if is_ensemble_of(grid, dim)])
+    return grid.part_along([dim for dim in grid.dims if is_ensemble_of(grid, dim)])
 
 
 def sample_dims(grid: Grid, part: Part, options: Options) -> list[str]:
@@ -210,7 +210,7 @@ def crossed(
     """The samples that some dimensions of a grid give at `steps`, and `FoldedSource`'s columns."""
     files, own = steps.members, _members(grid, dims)
     # Files that are members have been labelled, so the one member inside each needs no dimension.
-    inner = part_along(own, [d for d in dims if own.along([d]).size > 1]) if files.dims else own
+    inner = own.part_along([d for d in dims if own.along([d]).size > 1]) if files.dims else own
     shape, coords = files.shape + inner.shape, files.coords | inner.coords
     members = Grid(files.dims + inner.dims, shape, coords, inner.links)
     places = (steps.member * own.size + np.arange(own.size)[:, None]) * steps.time.size + steps.step
@@ -233,7 +233,7 @@ def crossed(
 def _members(grid: Grid, dims: list[str]) -> Grid:
     """Some dimensions of a grid with their labels. Lead times get CF's name, which marks them."""
     coords = {}
-    for name, array in part_along(grid, dims).coords.items():
+    for name, array in grid.part_along(dims).coords.items():
         if set(array.dims) & set(dims):
             lead = array.is_numeric and is_lead(name, array.attrs)
             attrs = array.attrs | ({"standard_name": LEAD} if lead else {})

@@ -11,7 +11,7 @@ import numpy as np
 from mpieof.climate import units
 from mpieof.climate.grid import Grid
 from mpieof.climate.region import Region, axes_of, axis_named
-from mpieof.climate.samples import Samples, part_along
+from mpieof.climate.samples import Samples
 from mpieof.climate.selection import is_time_term
 from mpieof.climate.time.joining import Joined, step_apart
 from mpieof.errors import InputError
@@ -121,7 +121,7 @@ def _choice(
     stored = points = Region.of(whole, terms)
     columns = None
     if dims := ensembles.sample_dims(whole, parts[int(joined.files[0])], options):
-        points = Region.of(part_along(whole, [d for d in whole.dims if d not in dims]), terms)
+        points = Region.of(whole.part_along([d for d in whole.dims if d not in dims]), terms)
         samples, columns = ensembles.crossed(samples, stored.grid, dims, options)
     return _Choice(files, for_reading(parts), joined, stored, points, samples, columns)
 
