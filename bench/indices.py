@@ -1,4 +1,4 @@
-"""Time means, the recipes and `regress` on 2 GB of daily files, against xarray with xeofs and CDO."""
+"""Time means, the recipes and `regress` on daily files, against xarray with xeofs and CDO."""
 
 import os
 import shlex

@@ -28,10 +28,7 @@ def climate(bench):
 def growth(bench):
     """ten times the rows, files, points or records"""
     commands = {
-        f"{method}, {rows * 4096 * 4 / 1e9:.0f} GB": pca(
-            bench, method, bench.matrix(rows, 4096), "-k", 20, "--method", method
-        )
-        for method in ("exact", "auto")
+        f"{rows * 4096 * 4 / 1e9:.0f} GB": bench.pca("matrix", bench.matrix(rows, 4096), "-k", 20)
         for rows in (61_000, 610_000)
     }
     for years, latitudes in [(2, 91), (20, 91), (2, 287)]:
@@ -107,6 +104,6 @@ def modes(bench):
         print(f"reconstruct {runs['reconstruct'].phases} against a plain write in {writing:.2f} s")
     print(
         "varimax of 10 modes, seconds:",
-        bench.inside("rotation", bench.matrix(*bench.shapes[1]), 10),
+        bench.inside("rotation", matrix, 10),
     )
     print("500 × 100 in Python, seconds:", bench.inside("small"))

@@ -34,9 +34,7 @@ def in_python(bench):
     for shape in bench.shapes:
         times = bench.inside("in_memory", bench.matrix(*shape), K)
         peer = next(iter(times.values()))
-        said = (
-            f"{name} {seconds:.2f} s ({peer / seconds:.2f}×)" for name, seconds in times.items()
-        )
+        said = (f"{name} {own:.2f} s ({peer / own:.2f}×)" for name, own in times.items())
         print(f"{shape[0]:,} × {shape[1]:,}: {', '.join(said)}")
 
 
