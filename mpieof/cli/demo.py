@@ -28,7 +28,7 @@ def add_commands(commands: Any) -> None:
 
 
 def _demo(arguments: Namespace, team: "Team") -> None:
-    from mpieof.cli import sample
+    from mpieof.cli import demo_ocean
     from mpieof.writers.output import outputs
 
     team.quiet_seconds = 0  # its phases are too short to show their progress otherwise
@@ -53,8 +53,8 @@ def _demo(arguments: Namespace, team: "Team") -> None:
 
     team.on_root(make_directory)
     with outputs(team, inputs, arguments.overwrite) as drafts:
-        team.on_root(lambda: sample.write(drafts[0], drafts[1], drafts[2:]))
-    known = ", ".join(f"{share}%" for share in sample.PERCENT)
+        team.on_root(lambda: demo_ocean.write(drafts[0], drafts[1], drafts[2:]))
+    known = ", ".join(f"{share}%" for share in demo_ocean.PERCENT)
     say(f"Made {field}, and the same as {len(chunks)} Avro chunks. Its modes explain {known}.")
     matrix, result = here / "sst.parquet", here / "eofs.nc"
     run("transpose", here / "chunk", "-o", matrix, "--labels", here / "labels.txt")

@@ -1,1 +1,1 @@
-"""Grids, time axes, weights and anomalies: no input or output."""
+"""Grids, time axes, samples and weights. Nothing here opens a file."""

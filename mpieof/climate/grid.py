@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mpieof.climate.scales import in_base_units
+from mpieof.climate.base_units import in_base_units
 
 ROUNDING = 2.0**-22  # of a coordinate that was once float32, relative to its size
 

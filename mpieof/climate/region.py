@@ -8,7 +8,7 @@ import numpy as np
 from mpieof.climate.grid import ROUNDING, Array, Grid, is_latitude, is_longitude, is_vertical
 from mpieof.climate.selection import among, ends_of, is_far_outside, nearest
 from mpieof.climate.sphere import unit_vectors
-from mpieof.options.terms import Term
+from mpieof.options.selectors import Selector
 
 _ALIASES = {
     **dict.fromkeys(("lat", "latitude"), is_latitude),
@@ -30,7 +30,7 @@ class Region:
     axes: list[str] = field(default_factory=list)  # those that terms have named
 
     @classmethod
-    def of(cls, whole: Grid, terms: Iterable[Term]) -> "Region":
+    def of(cls, whole: Grid, terms: Iterable[Selector]) -> "Region":
         """What all of the terms allow. A term for an axis that this grid lacks is passed over."""
         sizes = zip(whole.dims, whole.shape, strict=True)
         region = cls(whole, whole, {dim: np.arange(size) for dim, size in sizes})
@@ -77,7 +77,7 @@ class Region:
                 )
         return axis
 
-    def _check_values(self, term: Term) -> None:
+    def _check_values(self, term: Selector) -> None:
         """Refuse a value that no point of the whole axis is near."""
         name = axis_named(self.whole, term.axis) or ""
         axis = self._axis(name)
@@ -100,7 +100,7 @@ class Region:
                     f"{choice.low} lies far outside the data, which has {_extent(name, axis)}."
                 )
 
-    def _narrow(self, term: Term) -> None:
+    def _narrow(self, term: Selector) -> None:
         name = axis_named(self.whole, term.axis) or ""
         axis = self._inside(name)
         self.axes.append(name)
@@ -114,7 +114,7 @@ class Region:
         if circular and own_axis and term.high is not None:
             self._join_across_seam(name, ends_of(term)[0], np.flatnonzero(keep))
 
-    def _nearest_place(self, north: Term, east: Term) -> None:
+    def _nearest_place(self, north: Selector, east: Selector) -> None:
         """Where each cell has its own latitude and longitude, the two choose one cell together."""
         lat, lon = (self._inside(axis_named(self.whole, term.axis) or "") for term in (north, east))
         if lat.dims == lon.dims and len(north.choices()) == len(east.choices()) == 1:
@@ -178,7 +178,7 @@ def _degrees_east_of(meridian: float, values: np.ndarray) -> np.ndarray:
     return east - 360 * np.round((np.nanmin(east) + np.nanmax(east)) / 720)
 
 
-def _longitudes_among(term: Term, values: np.ndarray) -> np.ndarray:
+def _longitudes_among(term: Selector, values: np.ndarray) -> np.ndarray:
     if term.high is None:
         offsets = (values.astype(np.float64) - ends_of(each)[0] for each in term.choices())
         return np.any([nearest((offset + 180) % 360 - 180) for offset in offsets], axis=0)

@@ -8,13 +8,13 @@ from string import ascii_letters
 
 import numpy as np
 
+from mpieof.climate.base_units import in_base_units
 from mpieof.climate.grid import ROUNDING, Array
-from mpieof.climate.scales import in_base_units
 from mpieof.climate.time import clock
 from mpieof.climate.time.axis import COLUMN, TimeAxis
 from mpieof.climate.time.calendars import DAY, day_number, month_length
 from mpieof.errors import InputError
-from mpieof.options.terms import Term
+from mpieof.options.selectors import Selector
 
 _DATE = re.compile(
     r"(-?\d{1,7})(?:-(\d\d?)(?:-(\d\d?)(?:[T ](\d\d?)(?::(\d\d)(?::(\d\d(?:\.\d+)?))?)?Z?)?)?)?",
@@ -23,7 +23,7 @@ _DATE = re.compile(
 _MOST_HECTOPASCALS = 1100  # no pressure of the air is higher
 
 
-def ends_of(term: Term, units: object = "") -> tuple[float, float]:
+def ends_of(term: Selector, units: object = "") -> tuple[float, float]:
     """The two ends in an axis's units, infinite where open. A single value is both."""
     ends = term.low, term.low if term.high is None else term.high
     (low, low_unit), (high, high_unit) = map(_quantity, (term, term), ends, (-np.inf, np.inf))
@@ -45,7 +45,7 @@ def ends_of(term: Term, units: object = "") -> tuple[float, float]:
     )
 
 
-def _quantity(term: Term, end: str, default: float) -> tuple[float, str]:
+def _quantity(term: Selector, end: str, default: float) -> tuple[float, str]:
     """An end's number, and the unit of pressure that follows it, if any."""
     number = end.rstrip(ascii_letters)
     unit = end[len(number) :]
@@ -58,7 +58,7 @@ def _quantity(term: Term, end: str, default: float) -> tuple[float, str]:
     )
 
 
-def among(term: Term, axis: Array) -> np.ndarray:
+def among(term: Selector, axis: Array) -> np.ndarray:
     """Which values of an axis lie between the ends, or are the nearest to a given value."""
     values = axis.values
     if not axis.is_numeric:
@@ -75,7 +75,7 @@ def among(term: Term, axis: Array) -> np.ndarray:
     return keep
 
 
-def _names_among(term: Term, names: np.ndarray) -> np.ndarray:
+def _names_among(term: Selector, names: np.ndarray) -> np.ndarray:
     if term.high is not None:
         raise term.error(f"{term.axis} holds names. Give one of them, or a list.")
     if (keep := names == term.low).any():  # a name may itself hold a comma
@@ -114,12 +114,12 @@ def nearest(offsets: np.ndarray) -> np.ndarray:
     return offsets == offsets.flat[np.argmin(np.nan_to_num(np.abs(offsets), nan=np.inf))]
 
 
-def is_time_term(term: Term, time: TimeAxis) -> bool:
+def is_time_term(term: Selector, time: TimeAxis) -> bool:
     """Whether a term chooses steps."""
     return term.axis.lower() == "time" or term.axis in (time.dim, time.name)
 
 
-def chosen_steps(time: TimeAxis, terms: Iterable[Term], months: Sequence[int]) -> np.ndarray:
+def chosen_steps(time: TimeAxis, terms: Iterable[Selector], months: Sequence[int]) -> np.ndarray:
     """The steps that all of the time terms and `months` allow."""
     keep, asked = np.ones(time.size, bool), []
     for term in terms:
@@ -133,7 +133,7 @@ def chosen_steps(time: TimeAxis, terms: Iterable[Term], months: Sequence[int]) -
     return np.flatnonzero(keep)
 
 
-def _steps_within(term: Term, time: TimeAxis) -> np.ndarray:
+def _steps_within(term: Selector, time: TimeAxis) -> np.ndarray:
     undated = time.name and not time.calendar and COLUMN not in time.coords
     if undated and not clock.counts_time(time.units):
         axis = time.coords[time.name or ""]
@@ -152,7 +152,7 @@ def _steps_within(term: Term, time: TimeAxis) -> np.ndarray:
     return keep
 
 
-def _start_and_stop(term: Term, calendar: str) -> tuple[float, float]:
+def _start_and_stop(term: Selector, calendar: str) -> tuple[float, float]:
     periods = [
         _period(term, end, calendar) if end else (side, side)
         for end, side in ((term.low, -np.inf), (term.high, np.inf))
@@ -163,7 +163,7 @@ def _start_and_stop(term: Term, calendar: str) -> tuple[float, float]:
     return periods[0][0], periods[-1][1]
 
 
-def _period(term: Term, text: str, calendar: str) -> tuple[float, float]:
+def _period(term: Selector, text: str, calendar: str) -> tuple[float, float]:
     """The moments at which the year, month, day, … that a text names begins and ends."""
     match = _DATE.fullmatch(text)
     parts = [float(part) for part in match.groups() if part is not None] if match else []

@@ -8,7 +8,7 @@ from mpieof.climate.samples import Samples
 from mpieof.climate.time import clock
 from mpieof.climate.time.calendars import DAY, YEAR_DAYS
 from mpieof.errors import InputError
-from mpieof.options.parsers import Period
+from mpieof.options.parsers import Duration
 
 # A stamp may lie this far from its even place, as a fraction of a step.
 JITTER = 0.1
@@ -21,7 +21,7 @@ class Spacing(NamedTuple):
     days: float | None  # the mean length of a step, if there are dates
     year: float | None  # the calendar's days in a year
 
-    def steps_in(self, period: Period, purpose: str) -> float:
+    def steps_in(self, period: Duration, purpose: str) -> float:
         """A period's length in steps."""
         if self.days is None or self.year is None:
             raise InputError(f"{purpose} needs dates. Give the input a CF time coordinate.")

@@ -17,13 +17,9 @@ from mpieof.results.reconstruct import Approximation
 class Kind:
     """Its methods are collective. Modes are counted from 0."""
 
-    name: str  # in result files
+    name: str  # in result files, and in `KINDS`
     title: str
     ordinary = False  # whether it holds ordinary EOFs and PCs, from which others can be made
-
-    def wanted(self, options: Options) -> bool:
-        """Whether `pca` gives this kind for these options."""
-        return False
 
     def check(self, samples: Samples, options: Options) -> None:
         """Refuse samples or options that do not suit this kind. It is asked before reading."""

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mpieof.climate.base_units import in_base_units
 from mpieof.climate.grid import ROUNDING, Array, Grid, is_latitude, is_longitude, is_vertical
-from mpieof.climate.scales import in_base_units
 from mpieof.climate.sphere import unit_vectors
 from mpieof.errors import InputError
 

@@ -6,7 +6,7 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 
 from mpieof.errors import InputError
-from mpieof.loading.checked import read_checked
+from mpieof.loading.checks import read_checked
 from mpieof.loading.field import Field
 from mpieof.loading.loaded import Loaded
 from mpieof.matrix.kernels.choice import kernels_for

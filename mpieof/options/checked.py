@@ -8,8 +8,8 @@ from typing import Any
 from mpieof.errors import InputError, suggestion
 from mpieof.options.parsers import Removal
 from mpieof.options.recipes import RECIPES
+from mpieof.options.selectors import Selector
 from mpieof.options.table import Table
-from mpieof.options.terms import Term
 
 _DECLARED = {option.name: option for option in fields(Table)}
 _EXCLUSIVE = (
@@ -102,7 +102,7 @@ def _overridden(defaults: dict[str, Any], given: dict[str, Any]) -> dict[str, An
     return standing | given | {"select": (*others, *own)}
 
 
-def _axis(term: Term) -> str:
+def _axis(term: Selector) -> str:
     return {"latitude": "lat", "longitude": "lon"}.get(term.axis.lower(), term.axis.lower())
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from mpieof.errors import InputError, suggestion
-from mpieof.options.terms import Term
+from mpieof.options.selectors import Selector
 
 WEIGHTINGS = ("auto", "coslat", "none")
 REMOVALS = ("global-mean", "ensemble-mean", "member-climatology", "trailing-mean")
@@ -93,11 +93,11 @@ def month_numbers(value: Any) -> tuple[int, ...]:
     return tuple(map(whole_number(1, 12), items))
 
 
-def selections(value: Any) -> tuple[Term, ...]:
+def selections(value: Any) -> tuple[Selector, ...]:
     """Terms such as `AXIS=LO:HI`, from those or from a mapping of axes to what they keep."""
     if not isinstance(value, Mapping):
-        return tuple(map(Term, distinct_names(value)))
-    return tuple(Term(f"{axis}={_kept(str(axis), kept)}") for axis, kept in value.items())
+        return tuple(map(Selector, distinct_names(value)))
+    return tuple(Selector(f"{axis}={_kept(str(axis), kept)}") for axis, kept in value.items())
 
 
 def _kept(axis: str, kept: Any) -> str:
@@ -144,14 +144,14 @@ def parse_modes(modes: Iterable[int] | int | str | None, have: int) -> list[int]
 
 
 @dataclass(frozen=True)
-class Period:
+class Duration:
     """A length of time, in days ("d"), months ("m") or years ("y")."""
 
     count: float
     unit: str
 
     @classmethod
-    def of(cls, text: str) -> "Period":
+    def of(cls, text: str) -> "Duration":
         if not (match := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([dmy])", text.strip().lower())):
             raise ValueError("expected a period such as 120d, 6m or 10y")
         if not float(match[1]):
@@ -166,15 +166,15 @@ class Period:
 class Band:
     """The periods that a filter keeps. One end may be open."""
 
-    shortest: Period | None
-    longest: Period | None
+    shortest: Duration | None
+    longest: Duration | None
 
     @classmethod
     def of(cls, value: Any) -> "Band":
         ends = value if isinstance(value, list | tuple) else str(value).split(":")
         if len(ends) != 2 or not any(ends):
             raise ValueError("expected the periods to keep, such as 20d:100d, 10y: or :8d")
-        return cls(*(Period.of(str(end)) if end else None for end in ends))
+        return cls(*(Duration.of(str(end)) if end else None for end in ends))
 
     def __str__(self) -> str:
         return f"{self.shortest or ''}:{self.longest or ''}"
@@ -185,7 +185,7 @@ class Removal:
     """What one `--remove` names."""
 
     name: str
-    period: Period | None
+    period: Duration | None
 
     def __str__(self) -> str:
         return f"{self.name}={self.period}" if self.period else self.name
@@ -197,7 +197,7 @@ def removals(value: Any) -> tuple[Removal, ...]:
         name = one_of(*REMOVALS)(word.replace("_", "-"))
         if bool(period) != (name == "trailing-mean"):
             raise ValueError("trailing-mean, and nothing else, has a period: trailing-mean=120d")
-        found[name] = Removal(name, Period.of(period) if period else None)
+        found[name] = Removal(name, Duration.of(period) if period else None)
     return tuple(found[name] for name in REMOVALS if name in found)
 
 

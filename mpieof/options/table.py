@@ -7,7 +7,7 @@ from typing import Any
 from mpieof.options import parsers
 from mpieof.options.parsers import Band, Removal
 from mpieof.options.recipes import RECIPES
-from mpieof.options.terms import Term
+from mpieof.options.selectors import Selector
 from mpieof.runtime.sizes import parse_size
 
 METHODS = ("exact", "randomized", "block", "gram", "auto")
@@ -52,7 +52,7 @@ class Table:
         repeated=True,
         chooses=True,
     )
-    select: tuple[Term, ...] = _option(
+    select: tuple[Selector, ...] = _option(
         COMMON,
         (),
         parsers.selections,

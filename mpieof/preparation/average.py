@@ -54,6 +54,7 @@ class Average(MatrixStep):
 
     heading = "Average"
     copies_rows = True
+    merges_rows = True
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)

@@ -14,7 +14,7 @@ from mpieof.loading.gap_rule import normalize_weights
 from mpieof.loading.loaded import Loaded
 from mpieof.matrix.kernels.portable import CACHED_VALUES
 from mpieof.options import WEIGHTINGS, Options
-from mpieof.options.terms import Term
+from mpieof.options.selectors import Selector
 from mpieof.parallel.exchange import deliver
 from mpieof.parallel.pieces import Piece, as_array, as_index
 from mpieof.preparation import next_grid
@@ -23,7 +23,7 @@ from mpieof.preparation.step import MatrixStep, Opener
 from mpieof.readers.source import Input
 
 
-def _is_horizontal(term: Term) -> bool:
+def _is_horizontal(term: Selector) -> bool:
     return term.axis.lower() in ("lat", "latitude", "lon", "longitude")
 
 

@@ -14,7 +14,7 @@ from mpieof.loading.loaded import Loaded
 from mpieof.loading.reading import Room, read_input
 from mpieof.options import Options
 from mpieof.options.pair import PairOptions, about_the_right
-from mpieof.options.terms import Term
+from mpieof.options.selectors import Selector
 from mpieof.parallel.team import Team
 from mpieof.preparation import memory, pipeline, steps
 from mpieof.preparation.base_period import base_of
@@ -36,7 +36,10 @@ def prepare_pair(
     with team.phase("open"):
         first = pipeline.open_for(team, data[0], options[0])
         times = [term for term in options[0].select if is_time_term(term, first.time)]
-        select = (*options[1].select, *(Term(f"time={term.partition('=')[2]}") for term in times))
+        select = (
+            *options[1].select,
+            *(Selector(f"time={term.partition('=')[2]}") for term in times),
+        )
         with about_the_right():
             second = pipeline.open_for(team, data[1], replace(options[1], select=select))
         inputs = first, second
@@ -111,14 +114,11 @@ def _rooms(team: Team, inputs: tuple[Input, Input], options: Options) -> list[Ro
     room = memory.room_for(
         team, replace(longer, sources=[*inputs[0].sources, *inputs[1].sources]), [options]
     )
-    rows = [sum(source.grid.size for source in each.sources) for each in inputs]
+    rows = [each.points for each in inputs]
     basis = vectors_held(min(rows), settings_of(options)) * min(rows)
     more = 8 * (basis + _MORE_MAPS * min(options.k, longer.samples.size) * sum(rows)) // team.size
     free = max(room.rows - more, min(room.rows, memory.LEAST_ROOM))
-    sizes = [
-        each.samples.size * sum(s.grid.size * s.dtype.itemsize for s in each.sources)
-        for each in inputs
-    ]
+    sizes = [each.nbytes for each in inputs]
     return [room._replace(rows=free * size // sum(sizes)) for size in sizes]
 
 

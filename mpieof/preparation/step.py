@@ -102,6 +102,9 @@ class RowStep(Step):
 class MatrixStep(Step):
     """A step that needs many rows together."""
 
+    # Whether it merges rows by fixed weights, which without gaps commutes with linear steps.
+    merges_rows = False
+
     def run(self, loaded: Loaded) -> None:
         """Change the fields, whose rows hold NaN in their gaps. Collective."""
         raise NotImplementedError

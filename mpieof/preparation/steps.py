@@ -93,7 +93,7 @@ def steps_behind(options: Options, samples: Samples, stored: Mapping[str, Array]
 
 def run(loaded: Loaded, steps: Sequence[Step], keep_gaps: bool = False) -> None:
     """Prepare the rows in place. In the end gaps are zero or, with `keep_gaps`, NaN. Collective."""
-    in_order, steps = steps, _average_first(loaded, list(steps))
+    in_order, steps = steps, _merging_first(loaded, list(steps))
     last = max(i for i, step in enumerate(steps) if isinstance(step, RowStep))
     for by_row, group in groupby(steps, lambda step: isinstance(step, RowStep)):
         together = list(group)
@@ -107,9 +107,10 @@ def run(loaded: Loaded, steps: Sequence[Step], keep_gaps: bool = False) -> None:
     loaded.notes += [(step.heading, step.words) for step in in_order if step.words]
 
 
-def _average_first(loaded: Loaded, steps: list[Step]) -> list[Step]:
-    """Without gaps, an average may go before linear steps, which then have far fewer rows."""
-    place = next((i for i, step in enumerate(steps) if isinstance(step, Average)), 0)
+def _merging_first(loaded: Loaded, steps: list[Step]) -> list[Step]:
+    """Without gaps, rows may be merged before linear steps, which then have far fewer of them."""
+    merges = [isinstance(step, MatrixStep) and step.merges_rows for step in steps]
+    place = merges.index(True) if any(merges) else 0
     if place and not loaded.team.sum(sum(int(field.row_gaps.any()) for field in loaded.fields)):
         while place and isinstance(before := steps[place - 1], RowStep) and before.linear:
             steps[place - 1], steps[place], place = steps[place], before, place - 1

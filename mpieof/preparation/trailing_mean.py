@@ -8,12 +8,12 @@ from mpieof.climate.samples import Samples
 from mpieof.climate.spacing import spacing_of
 from mpieof.errors import InputError
 from mpieof.options import Options
-from mpieof.options.parsers import Period
+from mpieof.options.parsers import Duration
 from mpieof.preparation.rows import Rows
 from mpieof.preparation.step import Context, Found, RowStep
 
 
-def _period(options: Options) -> Period:
+def _period(options: Options) -> Duration:
     return next(removal.period for removal in options.remove if removal.period)
 
 

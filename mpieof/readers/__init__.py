@@ -1,4 +1,4 @@
-"""File formats: bytes in and out, no mathematics."""
+"""A file or folder for each format, and a row in the table `FORMATS`."""
 
 import os
 

@@ -1,6 +1,6 @@
 """A source whose grid has dimensions, such as an ensemble's members, that are to give columns."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -19,8 +19,7 @@ class FoldedSource(Source):
 
     def __init__(self, stored: Source, grid: Grid, columns: np.ndarray) -> None:
         self._stored, self._columns, self.grid = stored, columns, grid
-        self._folded = [axis for axis, dim in enumerate(stored.grid.dims) if dim not in grid.dims]
-        self._kept = [stored.grid.dims.index(dim) for dim in grid.dims]
+        self._folded = tuple(dim for dim in stored.grid.dims if dim not in grid.dims)
         self.name, self.attrs, self.dtype = stored.name, stored.attrs, stored.dtype
         self.reading_bytes, self.excluded = stored.reading_bytes, stored.excluded // len(columns)
         used = np.flatnonzero(columns >= 0)
@@ -33,8 +32,8 @@ class FoldedSource(Source):
         stored.range_check, stored.rejected = self.range_check, 0
         for rows, steps, values in stored.pieces(team, limit):
             self.rejected, stored.rejected = self.rejected + stored.rejected, 0
-            places = np.unravel_index(as_array(rows), stored.grid.shape)
-            members, points = (self._numbers(places, axes) for axes in (self._folded, self._kept))
+            members = stored.grid.places_along(self._folded, as_array(rows))
+            points = stored.grid.places_along(self.grid.dims, as_array(rows))
             order = np.argsort(members, kind="stable")
             for own in np.split(order, np.flatnonzero(np.diff(members[order])) + 1):
                 columns = self._columns[members[own[0]], as_index(steps)]
@@ -44,17 +43,10 @@ class FoldedSource(Source):
                     at = range(run.start, run.stop) if isinstance(run, slice) else run
                     yield Piece(at, columns[wanted], part)
 
-    def _numbers(self, places: Sequence[np.ndarray], axes: list[int]) -> np.ndarray:
-        """The numbers of some places of the stored grid, counting along some of its axes alone."""
-        numbers = np.zeros(len(places[0]), np.int64)
-        for axis in axes:
-            numbers = numbers * self._stored.grid.shape[axis] + places[axis]
-        return numbers
-
     def origin(self, point: int, column: int) -> str:
-        shape, axes = np.array(self._stored.grid.shape), self._folded + self._kept
-        place = np.unravel_index(self._member[column] * self.grid.size + point, shape[axes])
-        row = np.ravel_multi_index(tuple(np.array(place)[np.argsort(axes)]), shape)
+        whole = self._stored.grid
+        row = whole.offsets_of(self._folded, self._member[column])
+        row += whole.offsets_of(self.grid.dims, np.array(point))
         return self._stored.origin(int(row), int(self._step[column]))
 
 

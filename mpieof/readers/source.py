@@ -119,3 +119,13 @@ class Input:
     def samples(self) -> Samples:
         """The columns of every source."""
         return Samples(self.time, self.members, self.used)
+
+    @property
+    def points(self) -> int:
+        """The most rows that the matrix can have."""
+        return sum(source.grid.size for source in self.sources)
+
+    @property
+    def nbytes(self) -> int:
+        """The size of the matrix in memory, if every point has a row."""
+        return self.samples.size * sum(s.grid.size * s.dtype.itemsize for s in self.sources)

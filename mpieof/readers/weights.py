@@ -15,7 +15,7 @@ from mpieof.errors import InputError, suggestion
 from mpieof.options import WEIGHTINGS, Options, weights_file
 from mpieof.parallel.team import Team
 from mpieof.readers import cf
-from mpieof.readers.cf.measures import Statements, Stored
+from mpieof.readers.cf.measures import GridVariable, Statements
 from mpieof.readers.cf.source import Part
 from mpieof.readers.dataset import Dataset, Opener
 from mpieof.readers.given_weights import GivenWeights
@@ -81,14 +81,14 @@ def _from_latitudes(team: Team, grid: Grid, owners: np.ndarray, options: Options
 def _from_file(team: Team, text: str, grid: Grid) -> Measure:
     from mpieof.readers.netcdf.file import NetcdfFile
 
-    def find() -> tuple[Path, Stored]:
+    def find() -> tuple[Path, GridVariable]:
         path, word = weights_file(text)
         if not path.exists():
             raise InputError(
                 f"--weights {text}: there is no such file. {suggestion(text, WEIGHTINGS)}"
             )
         with NetcdfFile(path) as dataset:
-            return path, Stored.of(dataset, *_find_areas(dataset, word, grid))
+            return path, GridVariable.of(dataset, *_find_areas(dataset, word, grid))
 
     path, stored = team.on_root(find)
     return stored.measure(partial(NetcdfFile, path), f"cell area {stored.name} of {path}")

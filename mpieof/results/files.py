@@ -109,7 +109,7 @@ def _grid(file: NetcdfFile, layout: dict[str, Any]) -> Grid:
     return Grid(tuple(layout["dims"]), tuple(layout["shape"]), coords, layout["links"])
 
 
-class _Variable:
+class _StoredVariable:
     """A real variable, or the two of a complex one, whose last dimensions may be a grid's."""
 
     def __init__(self, file: NetcdfFile, name: str, suffix: str, dims: list[str] | None) -> None:
@@ -132,7 +132,7 @@ class _Variable:
 
 
 def _array(file: NetcdfFile, name: str, dims: list[str] | None = None) -> Array:
-    stored = _Variable(file, name, "", dims)
+    stored = _StoredVariable(file, name, "", dims)
     values = stored.read(tuple(slice(0, size) for size in stored.header.shape))
     if dims is not None:
         stored.attrs.pop("coordinates", None)
@@ -143,7 +143,7 @@ def _array(file: NetcdfFile, name: str, dims: list[str] | None = None) -> Array:
 class _LayersOnFile:
     """A map's layers at this rank's points."""
 
-    def __init__(self, stored: _Variable, field: Field) -> None:
+    def __init__(self, stored: _StoredVariable, field: Field) -> None:
         grid, points, shape = field.grid, field.points, stored.header.shape
         self._stored, self._boxes = stored, list(boxes(grid.shape, points.start, points.stop))
         leading = len(shape) - len(grid.shape)
@@ -161,7 +161,7 @@ def _field(team: Team, file: NetcdfFile, layout: dict[str, Any], grid: Grid) -> 
     about = layout["name"], layout["attrs"], np.dtype(layout["dtype"]), grid
     field = Field(*about, team.split(grid.size), team.rank, label=layout["label"])
     for name, dims in layout["maps"].items():
-        stored = _Variable(file, name, layout["suffix"], [*dims, *grid.dims])
+        stored = _StoredVariable(file, name, layout["suffix"], [*dims, *grid.dims])
         words = stored.attrs["long_name"], stored.attrs.get("units", "")
         precise = stored.header.dtype == np.float64
         field.maps[name] = Map(tuple(dims), _LayersOnFile(stored, field), *words, precise)

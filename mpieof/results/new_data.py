@@ -16,7 +16,7 @@ from mpieof.loading.matching import Mismatch, check_level, match
 from mpieof.loading.reading import Room
 from mpieof.loading.regrid import Interpolated, Rearranged
 from mpieof.options import Options, options_with
-from mpieof.options.terms import Term
+from mpieof.options.selectors import Selector
 from mpieof.parallel.team import Team
 from mpieof.preparation.pipeline import open_for
 from mpieof.readers.cf.ensembles import is_lead_of, members_in
@@ -95,7 +95,7 @@ def on_grids_of(result: Decomposition, new: Input, regrid: bool, room: Room) -> 
     return replace(new, sources=sources)
 
 
-def _region(result: Decomposition, regrid: bool) -> Iterator[Term]:
+def _region(result: Decomposition, regrid: bool) -> Iterator[Selector]:
     """The terms that choose the result's points from new data."""
     for term in result.options.select:
         if is_time_term(term, result.time) or axis_named(result.samples.members, term.axis):
@@ -110,14 +110,14 @@ def _region(result: Decomposition, regrid: bool) -> Iterator[Term]:
         if axis and is_longitude(axis.attrs) and "" in (term.low, term.high):
             # An open end would mean another meridian in another convention.
             west, east = float(np.nanmin(axis.values)), float(np.nanmax(axis.values))
-            term = Term(f"{term.axis}={west}:{east}")
+            term = Selector(f"{term.axis}={west}:{east}")
         elif axis and is_vertical(axis.attrs):
             # The levels that were chosen, with their unit, mean the same on any axis of pressure.
             unit = next((u for u in ("Pa", "hPa") if same(axis.attrs.get("units", ""), u)), None)
             if unit:
                 levels = [f"{level}{unit}" for level in np.sort(axis.values, None).tolist()]
                 span = ",".join(levels) if term.high is None else f"{levels[0]}:{levels[-1]}"
-                term = Term(f"{term.axis}={span}")
+                term = Selector(f"{term.axis}={span}")
         yield term
 
 

@@ -6,7 +6,7 @@ from cf_files import AREAS, alone, assert_areas, cells, noise, regular
 
 import mpieof
 from mpieof import InputError
-from mpieof.climate.scales import in_base_units
+from mpieof.climate.base_units import in_base_units
 
 ENDS = np.array([0.0, 10, 40, 400])
 MIDDLES = cells(ENDS).mean(axis=1)

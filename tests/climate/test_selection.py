@@ -25,7 +25,7 @@ from mpieof import InputError
 from mpieof.climate.region import Region
 from mpieof.climate.selection import chosen_steps, is_time_term
 from mpieof.options import Options
-from mpieof.options.terms import Term
+from mpieof.options.selectors import Selector
 from mpieof.parallel.team import Team
 from mpieof.readers.inputs import open_input
 
@@ -154,7 +154,7 @@ def test_mutated_terms_choose_rightly_or_are_refused(tmp_path):
             )
         term = "".join(text)
         try:
-            term = Term(term)
+            term = Selector(term)
             if is_time_term(term, time):
                 kept = chosen_steps(time, [term], ())
                 assert len(kept) == kept[-1] - kept[0] + 1, term

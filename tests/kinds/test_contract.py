@@ -56,7 +56,7 @@ def assert_commands(result, case, directory):
 
 
 def test_every_kind_has_a_case():
-    assert {case.kind for case in CASES} == {kind.name for kind in KINDS}
+    assert {case.kind for case in CASES} == set(KINDS)
 
 
 @pytest.mark.parametrize("streamed", [False, True], ids=["resident", "streamed"])

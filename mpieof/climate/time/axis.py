@@ -1,4 +1,4 @@
-"""The steps of a field: the columns of A."""
+"""The steps of time at which a field is given."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property

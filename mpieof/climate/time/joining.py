@@ -13,7 +13,7 @@ from mpieof.climate.time.calendars import DAY
 from mpieof.climate.time.stamps import on_own_clocks, settled, stamps_of
 from mpieof.errors import InputError
 from mpieof.options import Options
-from mpieof.options.terms import Term
+from mpieof.options.selectors import Selector
 from mpieof.runtime.sizes import counted
 
 
@@ -27,7 +27,7 @@ class Joined(NamedTuple):
 
 
 def join(
-    axes: Sequence[TimeAxis], names: Sequence[str], options: Options, terms: list[Term]
+    axes: Sequence[TimeAxis], names: Sequence[str], options: Options, terms: list[Selector]
 ) -> Joined:
     """The chosen steps of some files, in time order. One file keeps its own order."""
     filled = [i for i, axis in enumerate(axes) if axis.size]

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from mpieof.climate.base_units import EARTH_RADIUS, in_base_units
 from mpieof.climate.grid import Array, Grid
-from mpieof.climate.scales import EARTH_RADIUS, in_base_units
 from mpieof.climate.sphere import unit_vectors
 from mpieof.climate.weights.cells import Curvilinear, Unstructured
-from mpieof.climate.weights.edges import Kind, cell_edges
+from mpieof.climate.weights.edges import Direction, cell_edges
 from mpieof.climate.weights.measure import Box, Factor, Measure
 
 __all__ = ["Box", "angles", "are_axes", "cell_areas", "edges_of", "unit_vectors"]
@@ -26,7 +26,7 @@ def are_axes(lat: Array, lon: Array) -> bool:
     return len(lat.dims) == len(lon.dims) == 1 and lat.dims != lon.dims
 
 
-def edges_of(grid: Grid, axis: Array, kind: Kind = "other") -> np.ndarray:
+def edges_of(grid: Grid, axis: Array, kind: Direction = "other") -> np.ndarray:
     """(cells, 2) along a 1-D coordinate."""
     return cell_edges(axis.values, _bounds(grid, axis, lambda count: count == 2), kind)
 

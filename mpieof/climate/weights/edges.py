@@ -4,7 +4,7 @@ import numpy as np
 
 from mpieof.climate.grid import ROUNDING
 
-Kind = str  # "latitude" or "longitude", which may have holes, or "other"
+Direction = str  # "latitude" or "longitude", which may have holes, or "other"
 HOLE = 3  # a step this many times as long as those beside it is a hole
 
 
@@ -19,7 +19,7 @@ def holes(steps: np.ndarray) -> np.ndarray:
     return found | (np.minimum(steps, last) > HOLE * np.maximum(second_last, following))
 
 
-def places(values: np.ndarray, kind: Kind) -> tuple[np.ndarray, np.ndarray]:
+def places(values: np.ndarray, kind: Direction) -> tuple[np.ndarray, np.ndarray]:
     """The distinct values in rising order, and which of them each value is.
 
     Longitudes are brought within one turn. A missing value lies between its neighbours.
@@ -36,7 +36,7 @@ def places(values: np.ndarray, kind: Kind) -> tuple[np.ndarray, np.ndarray]:
     return distinct[new], (np.cumsum(new) - 1)[which]
 
 
-def cell_edges(values: np.ndarray, bounds: np.ndarray | None, kind: Kind) -> np.ndarray:
+def cell_edges(values: np.ndarray, bounds: np.ndarray | None, kind: Direction) -> np.ndarray:
     """(cells, 2): the bounds where they fit, and elsewhere halfway to the next values."""
     distinct, which = places(values, kind)
     steps, gaps = _steps(distinct, kind)
@@ -52,7 +52,7 @@ def cell_edges(values: np.ndarray, bounds: np.ndarray | None, kind: Kind) -> np.
     return distinct[which, None] + reach
 
 
-def fitting(values: np.ndarray, bounds: np.ndarray, kind: Kind) -> np.ndarray:
+def fitting(values: np.ndarray, bounds: np.ndarray, kind: Direction) -> np.ndarray:
     """Which cells have bounds that can be believed.
 
     Bounds may never have been written, be left over from before their axis was shifted or flipped,
@@ -82,13 +82,13 @@ def intervals_holding(values: np.ndarray, ends: np.ndarray) -> np.ndarray | None
     return np.sort(order[np.stack([above - 1, above], axis=1)], axis=1)
 
 
-def is_even(values: np.ndarray, kind: Kind) -> bool:
+def is_even(values: np.ndarray, kind: Direction) -> bool:
     """Whether most steps of an axis are alike."""
     steps = np.diff(places(values, kind)[0])
     return len(steps) < 2 or np.isclose(steps, np.median(steps), rtol=0.01, atol=0).mean() > 0.5
 
 
-def _steps(distinct: np.ndarray, kind: Kind) -> tuple[np.ndarray, np.ndarray]:
+def _steps(distinct: np.ndarray, kind: Direction) -> tuple[np.ndarray, np.ndarray]:
     """The steps before, between and after some rising values, and which of them no cell fills."""
     steps = np.diff(distinct, prepend=np.nan, append=np.nan)
     if kind != "longitude" or len(distinct) < 2:
@@ -99,7 +99,7 @@ def _steps(distinct: np.ndarray, kind: Kind) -> tuple[np.ndarray, np.ndarray]:
     return np.r_[circle[-1], circle], np.r_[gaps[-1], gaps]
 
 
-def _reach(values: np.ndarray, bounds: np.ndarray, kind: Kind) -> np.ndarray:
+def _reach(values: np.ndarray, bounds: np.ndarray, kind: Direction) -> np.ndarray:
     """(cells, 2): how far the lower and the upper bound lie above each value."""
     with np.errstate(invalid="ignore"):
         reach = bounds.astype(np.float64) - values[:, None]

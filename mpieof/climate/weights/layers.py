@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mpieof.climate.base_units import in_base_units
 from mpieof.climate.grid import Array, Grid, is_vertical
-from mpieof.climate.scales import in_base_units
 from mpieof.climate.weights.areas import edges_of
 from mpieof.climate.weights.measure import Box, Factor, Measure
 

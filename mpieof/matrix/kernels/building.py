@@ -23,7 +23,7 @@ _OPTIMIZATION = 3
 _FOLDER_KEY = cache.key_of_python(Path(__file__).parent)
 
 # What a version of a kernel takes for an argument: a type, and its dimensions (0 for a number).
-Kind = tuple[np.dtype, int]
+ArrayType = tuple[np.dtype, int]
 
 
 class Processor(NamedTuple):
@@ -91,7 +91,9 @@ class Kernel:
                 version = self._versions[key] = self._build(kinds, constants)
         version(*words)
 
-    def _build(self, kinds: tuple[Kind, ...], constants: dict[str, Any]) -> Callable[..., None]:
+    def _build(
+        self, kinds: tuple[ArrayType, ...], constants: dict[str, Any]
+    ) -> Callable[..., None]:
         function, target = self._function, processor()
         # To write a kernel out takes longer than to load it, so this folder's go by their Python.
         if function.__module__.startswith(f"{__package__}.") and _FOLDER_KEY:
@@ -113,7 +115,7 @@ class Kernel:
         version.engine = engine  # it owns the memory that holds the code
         return version
 
-    def source(self, kinds: tuple[Kind, ...], constants: dict[str, Any]) -> str:
+    def source(self, kinds: tuple[ArrayType, ...], constants: dict[str, Any]) -> str:
         """A version in LLVM's language."""
         types = [word for kind in kinds for word, _ in _word_types(kind)]
         module = ir.Module()
@@ -150,7 +152,7 @@ def suits(array: np.ndarray) -> bool:
     return array.dtype.isnative and not spaced
 
 
-def _take(argument: Any, words: list[Any]) -> Kind:
+def _take(argument: Any, words: list[Any]) -> ArrayType:
     """An argument's kind. What the machine code is given for it is added to `words`."""
     array = np.asarray(argument)
     if not array.ndim:
@@ -164,7 +166,7 @@ def _take(argument: Any, words: list[Any]) -> Kind:
     return array.dtype, array.ndim
 
 
-def _word_types(kind: Kind) -> list[tuple[Any, Any]]:
+def _word_types(kind: ArrayType) -> list[tuple[Any, Any]]:
     """The types of those words, for LLVM and for ctypes."""
     dtype, dimensions = kind
     if not dimensions:

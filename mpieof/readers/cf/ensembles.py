@@ -17,7 +17,7 @@ from mpieof.climate.time.calendars import DAY
 from mpieof.climate.time.joining import Joined, join
 from mpieof.errors import InputError
 from mpieof.options import Options
-from mpieof.options.terms import Term
+from mpieof.options.selectors import Selector
 from mpieof.readers.cf.source import Part
 from mpieof.readers.cf.timedims import is_ensemble, is_lead
 from mpieof.readers.dataset import Dataset, short_name
@@ -91,7 +91,7 @@ def _overlap(parts: Sequence[Part], variants: list[str]) -> bool:
 
 
 def joined(
-    parts: Sequence[Part], files: FileMembers, options: Options, terms: list[Term]
+    parts: Sequence[Part], files: FileMembers, options: Options, terms: list[Selector]
 ) -> tuple[Joined, Samples]:
     """The chosen steps of each member's files, member after member, and which samples they are."""
     order = np.argsort(files.of_file, kind="stable")

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from mpieof.climate.base_units import in_base_units
 from mpieof.climate.grid import Array, Grid
-from mpieof.climate.scales import in_base_units
 from mpieof.climate.weights.edges import intervals_holding
 from mpieof.climate.weights.layers import FORMULAS, Formula, Terms
 from mpieof.readers.dataset import Dataset, Header

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mpieof.climate.base_units import in_base_units, on_the_unit_sphere
 from mpieof.climate.grid import Array, Grid
-from mpieof.climate.scales import in_base_units, on_the_unit_sphere
 from mpieof.climate.weights.layers import Formula
 from mpieof.climate.weights.measure import Box, Factor, Gathering, Measure
 from mpieof.climate.weights.policy import Stated
@@ -21,7 +21,7 @@ _FILL = 1e19  # more than the oceans' volume in m³, so a fill value that was no
 _THICKNESSES = ("thkcello", "layerThickness", "timeMonthly_avg_layerThickness", "DELP")
 
 
-class Stored(NamedTuple):
+class GridVariable(NamedTuple):
     """A variable on a grid, of which each rank reads its own part."""
 
     name: str
@@ -31,7 +31,7 @@ class Stored(NamedTuple):
     staggered: tuple[tuple[str, int], ...] = ()
 
     @classmethod
-    def of(cls, dataset: Dataset, name: str, dims: tuple[str | None, ...]) -> "Stored":
+    def of(cls, dataset: Dataset, name: str, dims: tuple[str | None, ...]) -> "GridVariable":
         """A variable whose dimensions are these of the grid."""
         return cls(name, dims, str(dataset.headers[name].attrs.get("units", "")))
 
@@ -90,10 +90,10 @@ class Stored(NamedTuple):
 class Statements(NamedTuple):
     """`Stated`, in a form that one rank can find and send to the others."""
 
-    measures: dict[str, Stored]  # by kind: area, volume, thickness
+    measures: dict[str, GridVariable]  # by kind: area, volume, thickness
     node_areas: Array | None
     formula: Formula | None  # without its surfaces
-    surfaces: dict[str, Stored]
+    surfaces: dict[str, GridVariable]
     gathering: Gathering | None
 
     @classmethod
@@ -142,7 +142,7 @@ def _is_thickness(dataset: Dataset, path: str) -> bool:
 
 def _on_grid(
     dataset: Dataset, path: str, grid: Grid, time_dim: str | None, staggered: bool = False
-) -> Stored | None:
+) -> GridVariable | None:
     """A variable that lies on some of a grid's dimensions or, if `staggered`, around its points."""
     header, sizes = dataset.headers[path], dict(zip(grid.dims, grid.shape, strict=True))
     dims, between = list[str | None](), []
@@ -159,5 +159,5 @@ def _on_grid(
         if sizes.get(dim) != size:
             return None
         dims.append(dim)
-    stored = Stored.of(dataset, path, tuple(dims))._replace(staggered=tuple(between))
+    stored = GridVariable.of(dataset, path, tuple(dims))._replace(staggered=tuple(between))
     return stored if header.is_numeric else None

@@ -20,9 +20,9 @@ from mpieof.parallel.sharing import once_a_node
 from mpieof.parallel.team import Team
 from mpieof.readers import cf
 from mpieof.readers.cf import ensembles
+from mpieof.readers.cf.expver import VERSION, MergedVersions
 from mpieof.readers.cf.source import Part, VariableSource
 from mpieof.readers.cf.surveys import BYTES_AN_INDEX, Survey, chosen_variables, for_reading, survey
-from mpieof.readers.cf.versions import VERSION, MergedVersions
 from mpieof.readers.dataset import Opener
 from mpieof.readers.folded import FoldedSource
 from mpieof.readers.source import Input, Source

@@ -12,8 +12,8 @@ from mpieof.errors import InputError
 from mpieof.options import Options
 from mpieof.readers import cf
 from mpieof.readers.cf import ensembles
+from mpieof.readers.cf.expver import VERSION, MergedVersions, has_versions
 from mpieof.readers.cf.source import Part
-from mpieof.readers.cf.versions import VERSION, MergedVersions, has_versions
 from mpieof.readers.dataset import Dataset, Header, Opener
 from mpieof.runtime.sizes import format_size
 

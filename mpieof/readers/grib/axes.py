@@ -19,7 +19,7 @@ _LEVELS = {
 }
 
 
-class Axis(NamedTuple):
+class Dimension(NamedTuple):
     """A dimension, with each field's value along it."""
 
     dim: str
@@ -36,12 +36,12 @@ def laid_out(
     """
     axes = _time_axes(table, by_lead)
     if np.ptp(table["number"]):
-        axes.append(Axis("number", table["number"], {"standard_name": "realization"}))
+        axes.append(Dimension("number", table["number"], {"standard_name": "realization"}))
     # Layers are known by their tops, unless they share them.
     side = (
         "level" if _count(table["level"]) == _count(table["level"], table["bottom"]) else "bottom"
     )
-    level = Axis(level_type, table[side], _LEVELS.get(level_type, {}) | {"axis": "Z"})
+    level = Dimension(level_type, table[side], _LEVELS.get(level_type, {}) | {"axis": "Z"})
     coords = {}
     if np.ptp(level.values):
         axes.append(level)
@@ -79,22 +79,22 @@ def _seconds(months: np.ndarray) -> np.ndarray:
     return months.astype("M8[s]").astype(np.int64)
 
 
-def _time_axes(table: np.ndarray, by_lead: bool) -> list[Axis]:
+def _time_axes(table: np.ndarray, by_lead: bool) -> list[Dimension]:
     """The time at which fields hold, if that tells a member's apart, or else start and lead."""
     start, begin, end, number = (table[name] for name in ("start", "begin", "end", "number"))
     month = _months(begin)
     monthly = ((begin == _seconds(month)) & (end == _seconds(month + 1))).all()
     valid, samples = begin if monthly else end, _count(start, end, number)
     if _count(valid, number) == samples and not by_lead:
-        return [Axis("time", valid / 3600, _HOURS | {"standard_name": "time"})]
+        return [Dimension("time", valid / 3600, _HOURS | {"standard_name": "time"})]
     lead, units = (end - start) / 3600, "hours"
     # The members of a seasonal forecast may start over the weeks before its first whole month.
     first = _months(start - 86400) + 1
     if monthly and _count(_seconds(first), end, number) == samples:
         start, lead, units = _seconds(first), (month - first).astype(float), "months"
     return [
-        Axis("time", start / 3600, _HOURS | {"standard_name": "forecast_reference_time"}),
-        Axis(LEAD, lead, {"standard_name": "forecast_period", "units": units}),
+        Dimension("time", start / 3600, _HOURS | {"standard_name": "forecast_reference_time"}),
+        Dimension(LEAD, lead, {"standard_name": "forecast_period", "units": units}),
     ]
 
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import eccodes
 import numpy as np
 
+from mpieof.climate.base_units import EARTH_RADIUS
 from mpieof.climate.grid import Array
-from mpieof.climate.scales import EARTH_RADIUS
 from mpieof.climate.weights.edges import cell_edges
 
 AREA, BOUNDS = "cell_area", "latitude_bounds"
@@ -21,7 +21,7 @@ _NORTH = {"standard_name": "latitude", "units": "degrees_north"}
 _EAST = {"standard_name": "longitude", "units": "degrees_east"}
 
 
-class Layout(NamedTuple):
+class Geometry(NamedTuple):
     """How a field's values are laid out. It is equal for one grid in either edition."""
 
     kind: str
@@ -31,7 +31,7 @@ class Layout(NamedTuple):
     mark: tuple[float, ...] | bytes
 
     @classmethod
-    def of(cls, handle: int, section: bytes) -> "Layout":
+    def of(cls, handle: int, section: bytes) -> "Geometry":
         """The layout of a message, whose grid is described in `section`."""
 
         def number(key: str) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 
 from mpieof.errors import InputError
 from mpieof.parallel.team import Team
-from mpieof.readers.grib.grids import Layout
+from mpieof.readers.grib.grids import Geometry
 from mpieof.readers.grib.messages import (
     Heading,
     Place,
@@ -56,7 +56,7 @@ class Quantity(NamedTuple):
     short_name: str  # ecCodes's: 2t for t2m
     level_type: str
     step_type: str
-    layout: Layout
+    layout: Geometry
 
 
 class Fields(NamedTuple):
@@ -142,7 +142,7 @@ class _Catalogue:
         if key not in self._known:
             with handle_of(message_at(place)) as whole:
                 short = _text(whole, "shortName") or f"param{code}"
-                name, layout = _text(whole, "cfVarName") or short, Layout.of(whole, grid)
+                name, layout = _text(whole, "cfVarName") or short, Geometry.of(whole, grid)
                 attrs = {name: text for name in _TITLES if (text := _text(whole, _TITLES[name]))}
             self._known[key] = Quantity(name, short, level_type, step_type, layout)
             self.attrs[self._known[key]] = attrs

@@ -1,4 +1,4 @@
-"""What the kinds' contract test needs to know of an analysis. See `kinds/test_contract.py`."""
+"""What the kinds' contract test needs to know of an analysis. See `test_contract.py`."""
 
 from collections.abc import Callable
 from typing import NamedTuple

@@ -14,7 +14,7 @@ _SPAN = re.compile(rf"\s*({_END})\s*(?::\s*({_END}))?\s*", re.ASCII)
 _LONGEST = 1000
 
 
-class Term(str):
+class Selector(str):
     """The text `axis=low:high`, where an open end is "", or `axis=low`, where `high` is None.
 
     In `axis=a,b,c`, `low` holds the whole list.
