@@ -1,93 +1,76 @@
-"""Where a rank's values wait between reading and writing, and their transposition from Aᵀ to A."""
+"""Where a rank's values wait between reading and writing."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack
+from array import array
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
 
+from mpieof.archive.sizing import Sizing
 from mpieof.errors import blaming
-from mpieof.parallel.pieces import Piece, as_index, cut, slices
-from mpieof.readers.parquet.layout import Layout
-from mpieof.runtime.disk import ScratchFile
-from mpieof.runtime.sizes import MIB
-
-_TILE_BYTES = 4 * MIB  # small enough to be transposed and then written from the cache
-_PATCH_VALUES = 2**15  # transposed by one NumPy call
+from mpieof.parallel.pieces import Piece
+from mpieof.runtime.disk import Appender, ScratchFile, read_scattered
+from mpieof.writers.shared import SharedFile
 
 
 class Slices:
-    """A rank's columns of Aᵀ in slices of `height`: in memory if there is one, else on disk.
+    """A rank's `rows` of A, in slices that are each held record after record.
 
-    Unlike a RowStore it keeps the values as they come, record after record. A piece then costs one
-    write a slice and no bookkeeping, and sorting moves runs of values instead of single ones.
+    The first slice is in memory. The values of each other one are appended to a range of `file` in
+    the order of their arrival, so that writes are large however the pieces fall. In the output,
+    that range is the one which the slice's own rows will overwrite.
     """
 
-    def __init__(
-        self, rows: int, height: int, layout: Layout, directory: Path, stack: ExitStack
-    ) -> None:
-        self._bounds, self._layout = np.r_[0:rows:height, rows], layout
-        self._buffer = np.empty(min(rows, height) * layout.width, layout.dtype)
-        self._file = ScratchFile(directory) if rows > height else None
-        if self._file:
-            stack.callback(self._file.close)
+    def __init__(self, sizing: Sizing, rows: range, file: SharedFile | ScratchFile) -> None:
+        self._layout = layout = sizing.layout
+        self._file, self._height, self._count = file, sizing.slice_rows, len(rows)
+        self._values = np.empty((layout.width, min(len(rows), self._height)), layout.dtype)
+        tops = rows[self._height :: self._height]
+        if isinstance(file, SharedFile):
+            self._offsets: Sequence[int] = [layout.start_of(top) for top in tops]
+        else:
+            self._offsets = [(top - tops[0]) * layout.row_bytes for top in tops]
+        self._appenders = [
+            Appender(file.descriptor, offset, sizing.spill_buffer_bytes) for offset in self._offsets
+        ]
+        self._arrivals = array("q")  # each spilled piece's bounds: top, bottom, left and right
 
     def put(self, piece: Piece) -> None:
-        """Store a piece of consecutive rows."""
-        edges = [0, len(piece.columns)]
-        if isinstance(piece.columns, np.ndarray):  # from several ranks
-            edges[1:1] = np.flatnonzero(np.diff(piece.columns) != 1) + 1
-        for i, (rows, columns, values) in cut(piece, self._bounds):
-            top, bottom = self._bounds[i : i + 2].tolist()
-            height = bottom - top
-            # Only records that fill the slice's height follow each other without gaps.
-            for start, stop in pairwise(edges if len(rows) == height else range(edges[-1] + 1)):
-                place = int(columns[start]) * height + int(rows[0]) - top
-                self._write(values[:, start:stop].T, top * self._layout.width + place)
+        """Store a piece that is consecutive records in all of the rank's rows, or part of one."""
+        rows, columns, values = piece
+        top, bottom, left, right = rows[0], rows[-1] + 1, columns[0], columns[-1] + 1
+        if right - left > 1 and len(rows) < self._count:
+            raise ValueError("a piece of several records must hold all rows")
+        height, records = self._height, values.T
+        if top < height:
+            self._values[left:right, top:bottom] = records[:, : height - top]
+        if bottom > height:
+            self._arrivals.extend((top, bottom, left, right))
+            with blaming(self._file.description):
+                for start in range(max(height, top - top % height), bottom, height):
+                    part = records[:, max(0, start - top) : start + height - top]
+                    self._appenders[start // height - 1].append(part)
 
-    def _write(self, records: np.ndarray, place: int) -> None:
-        if self._file is None:
-            self._buffer[place : place + records.size].reshape(records.shape)[...] = records
-        else:
-            self._file.write(records, place * records.itemsize)
+    def __iter__(self) -> Iterator[np.ndarray]:
+        """Each slice in turn as records × rows, in the memory of the one before."""
+        with blaming(self._file.description):
+            while self._appenders:
+                self._appenders.pop().flush()
+        yield self._values
+        bounds = pairwise([*range(self._height, self._count, self._height), self._count])
+        for offset, (top, bottom) in zip(self._offsets, bounds, strict=True):
+            records = np.ndarray(
+                (self._layout.width, bottom - top), self._layout.dtype, self._values
+            )
+            with blaming(self._file.description):
+                read_scattered(self._file.descriptor, self._runs(records, top), offset)
+            yield records
 
-    def __iter__(self) -> Iterator[tuple[int, np.ndarray]]:
-        """Each slice as (first row of A, array of records × rows)."""
-        width = self._layout.width
-        for top, bottom in pairwise(self._bounds.tolist()):
-            values = self._buffer[: (bottom - top) * width]
-            if self._file:
-                with blaming(self._file.description):
-                    self._file.read(values, top * self._layout.row_bytes)
-            yield top, values.reshape(width, -1)
-
-
-def tiles_of(held: Slices, order: np.ndarray) -> Iterator[tuple[int, int, np.ndarray]]:
-    """The rank's rows of A with their columns in `order`, as (row, column, C-ordered tile)."""
-    for top, records in held:
-        size = _TILE_BYTES // records.itemsize
-        # Where rows are long, a tile is part of several, so as to use whole cache lines.
-        height = min(records.shape[1], max(64, size // len(order)))
-        buffer = np.empty(min(size, records.size), records.dtype)
-        for rows in slices(records.shape[1], height):
-            for columns in slices(len(order), size // height):
-                shape = rows.stop - rows.start, columns.stop - columns.start
-                tile = np.ndarray(shape, records.dtype, buffer)
-                _transpose_into(records[:, rows], order[columns], tile)
-                yield top + rows.start, columns.start, tile
-
-
-def _transpose_into(records: np.ndarray, chosen: np.ndarray, tile: np.ndarray) -> None:
-    """`tile[...] = records[chosen].T`, in patches that fit the cache."""
-    if len(chosen) <= 8:  # NumPy's inner loop runs along a row, and is slow on so short a one
-        for column, record in enumerate(chosen):
-            tile[:, column] = records[record]
-        return
-    width = min(len(chosen), max(256, _PATCH_VALUES // len(tile)))
-    for columns in slices(len(chosen), width):
-        index = as_index(chosen[columns])
-        for rows in slices(len(tile), _PATCH_VALUES // width):
-            # With a record's run as one item, NumPy gathers with one copy a record.
-            runs = records[:, rows].view(f"V{(rows.stop - rows.start) * tile.itemsize}")[:, 0]
-            tile[rows, columns] = runs[index][:, None].view(tile.dtype).T
+    def _runs(self, records: np.ndarray, first_row: int) -> Iterator[np.ndarray]:
+        """The bytes of a slice that each piece has brought, in the order of their arrival."""
+        arrivals, height = np.frombuffer(self._arrivals, np.int64).reshape(-1, 4), records.shape[1]
+        top, bottom = (arrivals[:, :2] - first_row).clip(0, height).T
+        left, right = arrivals[:, 2:].T
+        runs = np.c_[left * height + top, (right - 1) * height + bottom][top < bottom]
+        data = records.reshape(-1).view(np.uint8)
+        return (data[start:stop] for start, stop in runs * records.itemsize)

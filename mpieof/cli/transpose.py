@@ -44,7 +44,12 @@ def add_commands(commands: Any) -> None:
         metavar="SIZE",
         help="a rank's memory (default: its share)",
     )
-    add("--scratch", type=Path, metavar="DIR", help="for what does not fit (default: the output's)")
+    add(
+        "--scratch",
+        type=Path,
+        metavar="DIR",
+        help="for what does not fit (default: within the output)",
+    )
     add_event_log(parser)
 
 
@@ -58,7 +63,8 @@ def _transpose(arguments: Namespace, team: "Team") -> None:
     with logged(team, arguments.event_log, "transpose", settings):
         done = transpose(**settings, team=team)
     if team.is_root:
-        held = counted(done.column_chunks, "column chunk") + " through a scratch file"
+        waited = "a scratch file" if arguments.scratch else "the output"
+        held = counted(done.column_chunks, "column chunk") + f" through {waited}"
         print(
             f"Input    {counted(done.chunks, 'chunk')} in {counted(done.files, 'file')}: "
             f"{counted(done.columns, 'record')} of {counted(done.rows, 'value')}",

@@ -1,38 +1,26 @@
 """The all-to-all: pieces go from the ranks that read them to the ranks that own their rows."""
 
+import struct
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from contextvars import copy_context
 from itertools import groupby
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
+from mpieof.errors import InputError
 from mpieof.parallel.pieces import Indices, Piece, as_array, cut, shifted, slices
 from mpieof.parallel.team import MAX_MESSAGE_BYTES, Team
 
-
-class _Offer(NamedTuple):
-    """What a rank needs to know about a piece in order to receive it."""
-
-    rows: Indices
-    columns: Indices
-    dtype: np.dtype
-    order: Literal["C", "F"]
-
-    @classmethod
-    def of(cls, piece: Piece) -> "_Offer":
-        down, across = np.abs(piece.values.strides)
-        return cls(piece.rows, piece.columns, piece.values.dtype, "F" if down < across else "C")
-
-    @property
-    def nbytes(self) -> int:
-        return len(self.rows) * len(self.columns) * self.dtype.itemsize
-
-    def within(self, buffer: np.ndarray, offset: int) -> Piece:
-        shape = len(self.rows), len(self.columns)
-        values = np.ndarray(shape, self.dtype, buffer, offset, order=self.order)
-        return Piece(self.rows, self.columns, values)
+# A parcel is this header, the indices that are not ranges, and the values. The header has the first
+# row and the number of rows, the same for the columns, the values' type, and whether they lie by
+# columns.
+_HEADER = struct.Struct("4q7s?")
+_ORDERS: tuple[Literal["C"], Literal["F"]] = "C", "F"
+_LISTED = -1  # in place of the first index
 
 
 def deliver(
@@ -42,6 +30,9 @@ def deliver(
     receive: Callable[[Piece], None],
     limit: int,
     total_bytes: int | None = None,
+    *,
+    join: bool = True,
+    overlap: bool = False,
 ) -> None:
     """Hand each row of every rank's `pieces` to `receive` on the rank that owns it.
 
@@ -49,24 +40,41 @@ def deliver(
     a rank sends and receives about `limit` bytes at most, however the pieces fall. Ranks may have
     different numbers of pieces. Neither `pieces` nor `receive` may hold a collective; both may
     raise InputError, and both may reuse a piece's memory for the next one.
+
+    With `join`, the pieces of a round that have the same rows arrive as one. With `overlap`, the
+    next piece is read on another thread while the last one travels, but `pieces` and `receive`
+    still never run at the same time.
     """
-    limit = min(limit, MAX_MESSAGE_BYTES)
+    limit = min(limit, MAX_MESSAGE_BYTES // 2)
     reading = _Reading(team, iter(pieces), bounds, receive, limit)
     post = _Post(team, limit)
     arrived: list[Piece] = []
-    with closing(reading):
+    ahead = None
+    with closing(reading), ThreadPoolExecutor(1) as reader:
         while True:
-            with team.agreed():
-                for piece in _joined(arrived):
+            failure = None
+            try:
+                if ahead:
+                    ahead.result()
+                for piece in _joined(arrived) if join else arrived:
                     receive(piece)
-                reading.advance()
-            unread, unsent, done = team.sum(
-                [not reading.ended, bool(reading.queues), reading.nbytes]
-            )
-            team.progress.update(int(done), total_bytes)
-            if not unread and not unsent:
+                if not ahead:
+                    reading.advance()
+            except InputError as error:
+                failure = error
+            failed, busy, done = post.announce(reading, failure is not None)
+            if failed:
+                with team.agreed():
+                    if failure:
+                        raise failure
+            team.progress.update(done, total_bytes)
+            if not busy:
                 break
-            arrived = post.exchange(reading.queues) if unsent else []
+            arrived, ahead = [], None
+            if post.pack(reading.queues):
+                if overlap:
+                    ahead = reader.submit(copy_context().run, reading.advance)
+                arrived = post.exchange()
     team.tally.matrix_bytes += reading.nbytes
 
 
@@ -114,51 +122,111 @@ class _Reading:
 
 
 class _Post:
-    """One round of sending. Receivers choose what they take, so none is flooded."""
+    """The rounds of sending. Each makes two job-wide calls, or three if a rank may be flooded."""
 
     def __init__(self, team: Team, limit: int) -> None:
         self._team, self._limit = team, limit
         self._outgoing = self._incoming = np.empty(0, np.uint8)
+        # The bytes of this round's parcel for and from each rank, and of each rank's largest.
+        self._sent = self._received = self._largest = np.zeros(team.size, np.int64)
 
-    def exchange(self, queues: dict[int, deque[Piece]]) -> list[Piece]:
-        team = self._team
-        mine = [_Offer.of(queues[r][0]) if r in queues else None for r in range(team.size)]
-        affordable = self._within_limit(mine)
-        theirs = team.alltoall([o if n else None for o, n in zip(mine, affordable, strict=True)])
-        received = self._within_limit(theirs)
-        sent = team.alltoall(received)
-        if len(self._outgoing) < sum(sent):
-            self._outgoing = np.empty(sum(sent), np.uint8)
-        if len(self._incoming) < sum(received):
-            self._incoming = np.empty(sum(received), np.uint8)
-        for rank, parcel in _laid_out(mine, sent, self._outgoing):
-            parcel.values[...] = queues[rank].popleft().values
+    def announce(self, reading: _Reading, failed: bool) -> tuple[int, int, int]:
+        """Offer the next parcels. Returns how many ranks failed or have work, and the bytes read."""
+        sizes = np.zeros(self._team.size, np.int64)
+        for rank, queue in reading.queues.items():
+            sizes[rank] = _parcel_bytes(queue[0])
+        self._sent = self._within_limit(sizes)
+        news = np.empty((self._team.size, 5), np.int64)
+        news[:, 0] = self._sent
+        busy = bool(reading.queues) or not reading.ended
+        news[:, 1:] = self._sent.max(), failed, busy, reading.nbytes
+        news = self._swapped(news)
+        self._received, self._largest = news[:, 0], news[:, 1]
+        return tuple(news[:, 2:].sum(axis=0).tolist())
+
+    def pack(self, queues: dict[int, deque[Piece]]) -> bool:
+        """Take the parcels that go in this round from the queues. Says whether any rank has one."""
+        if not self._largest.any():
+            return False
+        # No rank can be offered more than the largest parcels of all the others.
+        if self._largest.sum() - self._largest.min() > self._allowance:
+            self._received = self._within_limit(self._received)
+            self._sent = self._swapped(self._received)
+        if len(self._outgoing) < self._sent.sum():
+            self._outgoing = np.empty(self._sent.sum(), np.uint8)
+        for rank, parcel in _parcels(self._outgoing, self._sent):
+            _pack(queues[rank].popleft(), parcel)
             if not queues[rank]:
                 del queues[rank]
-        team.exchange(self._outgoing, sent, self._incoming, received)
-        return [piece for _, piece in _laid_out(theirs, received, self._incoming)]
+        return True
 
-    def _within_limit(self, offers: list[_Offer | None]) -> list[int]:
-        """The bytes of the offers that fit one round, at least one of them; 0 for the others."""
-        sizes, total = [0] * len(offers), 0
+    def exchange(self) -> list[Piece]:
+        """Send what has been packed. The pieces that arrive last until the next exchange."""
+        sent, received = self._sent, self._received
+        if len(self._incoming) < received.sum():
+            self._incoming = np.empty(received.sum(), np.uint8)
+        self._team.exchange(self._outgoing, sent.tolist(), self._incoming, received.tolist())
+        return [_unpack(parcel) for _, parcel in _parcels(self._incoming, received)]
+
+    @property
+    def _allowance(self) -> int:
+        """The limit, with a margin for headers and for rows that divide unevenly."""
+        return self._limit + self._limit // 8
+
+    def _within_limit(self, sizes: np.ndarray) -> np.ndarray:
+        """The sizes that fit one round, at least one of them, with 0 for the others."""
         # Each rank starts with its neighbour, so that they do not all choose the same partners.
-        for step in range(1, len(offers)):
-            rank = (self._team.rank + step) % len(offers)
-            if (offer := offers[rank]) and (total == 0 or total + offer.nbytes <= self._limit):
-                sizes[rank] = offer.nbytes
-                total += offer.nbytes
-        return sizes
+        turns = np.roll(sizes, -self._team.rank)
+        totals = turns.cumsum()
+        return np.roll(turns * ((totals <= self._allowance) | (totals == turns)), self._team.rank)
+
+    def _swapped(self, numbers: np.ndarray) -> np.ndarray:
+        """Send row r of an array to rank r, and return the rows that were sent here."""
+        if self._team.size == 1:
+            return numbers
+        theirs, counts = np.empty_like(numbers), [numbers[0].nbytes] * len(numbers)
+        outgoing, incoming = (array.reshape(-1).view(np.uint8) for array in (numbers, theirs))
+        self._team.exchange(outgoing, counts, incoming, counts)
+        return theirs
 
 
-def _laid_out(
-    offers: list[_Offer | None], sizes: list[int], buffer: np.ndarray
-) -> Iterator[tuple[int, Piece]]:
-    """The accepted offers as views of a buffer, one after another."""
-    offset = 0
-    for rank, (offer, size) in enumerate(zip(offers, sizes, strict=True)):
-        if offer and size:
-            yield rank, offer.within(buffer, offset)
-            offset += size
+def _parcels(buffer: np.ndarray, sizes: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """The parts of a buffer that are not empty, each with its rank."""
+    ranks, ends = np.flatnonzero(sizes), sizes.cumsum()
+    for rank, end, size in np.c_[ranks, ends[ranks], sizes[ranks]].tolist():
+        yield rank, buffer[end - size : end]
+
+
+def _parcel_bytes(piece: Piece) -> int:
+    listed = sum(len(indices) for indices in piece[:2] if not isinstance(indices, range))
+    return _HEADER.size + 8 * (listed + -(-piece.values.nbytes // 8))
+
+
+def _pack(piece: Piece, parcel: np.ndarray) -> None:
+    values, offset, spans = piece.values, _HEADER.size, []
+    for indices in piece.rows, piece.columns:
+        spans += [indices.start if isinstance(indices, range) else _LISTED, len(indices)]
+        if not isinstance(indices, range):
+            np.ndarray(len(indices), np.int64, parcel, offset)[...] = indices
+            offset += 8 * len(indices)
+    by_columns = abs(values.strides[0]) < abs(values.strides[1])
+    _HEADER.pack_into(parcel.data, 0, *spans, values.dtype.str.encode(), by_columns)
+    np.ndarray(values.shape, values.dtype, parcel, offset, order=_ORDERS[by_columns])[...] = values
+
+
+def _unpack(parcel: np.ndarray) -> Piece:
+    top, height, left, width, dtype, by_columns = _HEADER.unpack_from(parcel.data)
+    offset, axes = _HEADER.size, list[Indices]()
+    for first, count in (top, height), (left, width):
+        if first == _LISTED:
+            axes.append(np.frombuffer(parcel.data, np.int64, count, offset).copy())
+            offset += 8 * count
+        else:
+            axes.append(range(first, first + count))
+    shape, kind = (height, width), np.dtype(dtype.rstrip(b"\0").decode())
+    return Piece(
+        axes[0], axes[1], np.ndarray(shape, kind, parcel, offset, order=_ORDERS[by_columns])
+    )
 
 
 def _joined(pieces: list[Piece]) -> Iterator[Piece]:

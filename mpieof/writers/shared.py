@@ -27,32 +27,43 @@ class SharedFile:
     """A file of which each rank writes its own bytes, in any order and with any alignment."""
 
     descriptor: int
+    description: str  # how a message about its failure starts
 
     @classmethod
     @contextmanager
-    def opened(cls, team: Team, path: Path) -> Iterator["SharedFile"]:
-        """Open an existing file. After the block, what every rank wrote is on the disk.
-
-        Collective, but the block must hold no collective.
-        """
+    def held(cls, team: Team, path: Path, access: int = os.O_WRONLY) -> Iterator["SharedFile"]:
+        """Open an existing file for a block that ends with `finishing`. Collective."""
         subject = f"cannot write {path}"
         with ExitStack() as stack:
 
             def open_file(flags: int) -> int:
                 with blaming(subject):
-                    descriptor = os.open(path, os.O_WRONLY | flags)
+                    descriptor = os.open(path, access | flags)
                 stack.callback(_close, descriptor)
                 return descriptor
 
             with team.agreed():
                 descriptor = open_file(0)
             writes_exactly = _lock_on_each_client(team, descriptor)
-            # Leaving `agreed` waits for all ranks, so each lock lasts until its client is done.
-            with team.agreed(), blaming(subject):
+            with team.agreed():
                 if not writes_exactly:
                     descriptor = open_file(os.O_DSYNC)
-                yield cls(descriptor)
-                os.fsync(descriptor)  # on every rank, since it covers one client's writes only
+            yield cls(descriptor, subject)
+
+    @contextmanager
+    def finishing(self, team: Team) -> Iterator[None]:
+        """A block without collectives, after which all ranks' writes are on disk. Collective."""
+        # Leaving `agreed` waits for all ranks, so each lock lasts until its client is done.
+        with team.agreed(), blaming(self.description):
+            yield
+            os.fsync(self.descriptor)  # on every rank, since it covers one client's writes only
+
+    @classmethod
+    @contextmanager
+    def opened(cls, team: Team, path: Path) -> Iterator["SharedFile"]:
+        """A file that is `held` for one `finishing` block."""
+        with cls.held(team, path) as file, file.finishing(team):
+            yield file
 
     def write(self, array: np.ndarray, offset: int) -> None:
         """Write an array, in C order, at an offset. Not collective."""

@@ -12,8 +12,9 @@ from mpi4py import MPI
 from numpy.testing import assert_allclose, assert_array_equal
 
 from mpieof import pca
-from mpieof.archive import pipeline, slices, transpose
+from mpieof.archive import sizing, transpose
 from mpieof.errors import InputError
+from mpieof.matrix.kernels import choice
 from mpieof.parallel.team import Team
 from mpieof.writers.avro import write_avro
 
@@ -45,8 +46,9 @@ def test_the_transpose_is_exact(team, tmp_path, monkeypatch, seed):
     labels = [f"tàs.{number}" for number in random.permutation(columns)]
     homes = random.integers(2 * chunks, size=columns)
     limit = int(random.choice([256, 5000, 2**20]))
-    monkeypatch.setattr(pipeline, "piece_bytes", lambda memory: limit)
-    monkeypatch.setattr(slices, "_TILE_BYTES", int(random.choice([2**11, 2**22])))
+    monkeypatch.setattr(sizing, "piece_bytes", lambda memory, streamed: limit)
+    monkeypatch.setattr(sizing, "WRITE_BYTES", int(random.choice([2**11, 2**22])))
+    monkeypatch.setattr(choice, "COMPILED_FROM", 0 if seed % 3 == 0 else 2**60)
 
     def make():
         schema = record_of(label="string", values=array_of(items))
@@ -62,7 +64,8 @@ def test_the_transpose_is_exact(team, tmp_path, monkeypatch, seed):
     takes_part = team.rank <= random.integers(team.size)
     comm = MPI.COMM_WORLD.Split(int(takes_part))
     if takes_part:
-        run(Team(comm), tmp_path, chunks=chunks if seed % 2 else None, column_chunks=column_chunks)
+        options = {"column_chunks": column_chunks, "scratch": tmp_path if seed % 5 == 0 else None}
+        run(Team(comm), tmp_path, chunks=chunks if seed % 2 else None, **options)
     comm.Free()
     team.barrier()
     values, found = written(tmp_path)
@@ -113,15 +116,13 @@ def test_a_fault_leaves_no_output(team, tmp_path, chunks, options, words):
     assert team.on_root(lambda: listing(tmp_path)) == before
 
 
-@pytest.mark.parametrize(
-    ("column_chunks", "words"), [(1, "cannot write .*A.parquet"), (2, "scratch")]
-)
-def test_a_full_disk_leaves_no_output(team, tmp_path, column_chunks, words):
+@pytest.mark.parametrize("column_chunks", [1, 2])
+def test_a_full_disk_leaves_no_output(team, tmp_path, column_chunks):
     team.on_root(lambda: write_avro(tmp_path / "chunk0", names(100), noise(100, 1000)))
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (50000, limits[1]))
     try:
-        with pytest.raises(InputError, match=f"{words}.*too large"):
+        with pytest.raises(InputError, match="cannot write .*A.parquet.*too large"):
             run(team, tmp_path, column_chunks=column_chunks)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)

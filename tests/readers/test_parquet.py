@@ -12,13 +12,16 @@ from mpieof.parallel.team import Team
 from mpieof.readers.parquet import layout as parquet_layout
 from mpieof.readers.parquet import open_parquet
 from mpieof.readers.parquet.layout import Layout
+from mpieof.writers.parquet import RowWriter, create_parquet
 
 
 def write_own(path, matrix):
     layout = Layout(*matrix.shape, matrix.dtype)
-    with path.open("wb") as file:
-        layout.write_ends(file.fileno())
-        layout.write(file.fileno(), 0, 0, matrix)
+    create_parquet(path, layout)
+    with path.open("r+b") as file:
+        writer = RowWriter(file.fileno(), layout, 0, 1000)
+        writer.add(matrix.T.copy(), np.arange(layout.width))
+        writer.flush()
     return path
 
 

@@ -15,41 +15,21 @@ from typing import Any
 import numpy as np
 
 from mpieof.parallel.pieces import slices
-from mpieof.readers.binary import Damage, varint, zigzag
-from mpieof.runtime.disk import read_at, write_at
+from mpieof.readers.binary import Damage, varint
+from mpieof.readers.parquet.thrift import Long, encode
+from mpieof.runtime.disk import read_at
 from mpieof.runtime.sizes import GIB, MIB
 
 MAGIC = b"PAR1"
 MAX_ROW_BYTES = GIB  # a page holds whole rows, and its size is an int32
 PAGE_BYTES, PAGE_ROWS, GROUP_PAGES = MIB, 8192, 128
+MOST_GROUPS = 2**15 - 1  # a group's ordinal is an int16, and DataFusion refuses more
 _SIGNATURE = re.compile(rb"mpieof version 1 \(build (\d{1,18})x(\d{1,9})x(float32|float64)\)")
 
 # Numbers from parquet.thrift
 _INT64, _FLOAT, _DOUBLE = 2, 4, 5
 _OPTIONAL, _REPEATED, _LIST = 1, 2, 3
 _DATA_PAGE, _PLAIN, _RLE, _UNCOMPRESSED = 0, 0, 3, 0
-
-
-class _Long(int):
-    """Thrift's i64. A plain int is an i32."""
-
-
-def _thrift(value: Any) -> tuple[int, bytes]:
-    """A value's type and bytes in Thrift's compact protocol. A struct is {field number: value}."""
-    if isinstance(value, int):
-        return 6 if isinstance(value, _Long) else 5, zigzag(value)
-    if isinstance(value, bytes):
-        return 8, varint(len(value)) + value
-    if isinstance(value, list):
-        kinds, items = zip(*map(_thrift, value), strict=True)
-        size = bytes([min(len(items), 15) << 4 | kinds[0]])
-        return 9, size + (varint(len(items)) if len(items) >= 15 else b"") + b"".join(items)
-    encoded, previous = [], 0
-    for number, field in value.items():
-        kind, data = _thrift(field)
-        encoded += [bytes([number - previous << 4 | kind]), data]
-        previous = number
-    return 12, b"".join(encoded) + b"\0"
 
 
 def _run(level: int, count: int) -> bytes:
@@ -61,7 +41,7 @@ def _page_head(count: int, itemsize: int, *levels: bytes) -> bytes:
     prefix = b"".join(len(runs).to_bytes(4, "little") + runs for runs in levels)
     size = len(prefix) + count * itemsize
     header = {1: _DATA_PAGE, 2: size, 3: size, 5: {1: count, 2: _PLAIN, 3: _RLE, 4: _RLE}}
-    return _thrift(header)[1] + prefix
+    return encode(header) + prefix
 
 
 @dataclass(frozen=True)
@@ -71,17 +51,21 @@ class Layout:
     rows: int
     width: int
     dtype: np.dtype
+    most_groups: int = MOST_GROUPS
 
     @classmethod
     def of_file(cls, descriptor: int) -> "Layout | None":
         """The layout of a file that has exactly the size and the footer that we would give it."""
         size = os.fstat(descriptor).st_size
         if match := _SIGNATURE.search(os.pread(descriptor, 200, max(0, size - 200))):
-            layout = cls(int(match[1]), int(match[2]), np.dtype(match[3].decode()))
-            if 0 < layout.rows * layout.row_bytes < size:
-                footer = layout._footer()
-                if os.pread(descriptor, len(footer) + 1, layout._end) == footer:
-                    return layout
+            rows, width, dtype = int(match[1]), int(match[2]), np.dtype(match[3].decode())
+            if 0 < rows * width * dtype.itemsize < size:
+                # The first release set no limit on the number of row groups.
+                for layout in cls(rows, width, dtype), cls(rows, width, dtype, most_groups=rows):
+                    length = size - layout.end
+                    fits = 0 < length <= layout.most_footer_bytes
+                    if fits and os.pread(descriptor, length, layout.end) == layout.footer():
+                        return layout
         return None
 
     @cached_property
@@ -97,7 +81,8 @@ class Layout:
     @cached_property
     def _group_rows(self) -> int:
         fitting = GROUP_PAGES * PAGE_BYTES // (self.page_rows * self.row_bytes)
-        return self.page_rows * min(max(1, fitting), GROUP_PAGES)
+        needed = -(-self.rows // (self.page_rows * self.most_groups))
+        return self.page_rows * max(needed, min(fitting, GROUP_PAGES))
 
     @cached_property
     def _values_heads(self) -> dict[int, bytes]:
@@ -129,11 +114,29 @@ class Layout:
         return range(before * size, min(before * size + size, self.rows)), start
 
     @property
-    def _end(self) -> int:
+    def end(self) -> int:
+        """Where the rows end and the footer starts."""
         rows, start = self._group(self.rows - 1)
         return start + self._index_bytes(len(rows)) + self._values_bytes(len(rows))
 
-    def _runs(self, start: int, stop: int) -> Iterator[tuple[range, int, list[tuple[int, bytes]]]]:
+    @property
+    def groups(self) -> int:
+        """The number of row groups."""
+        return -(-self.rows // self._group_rows)
+
+    @property
+    def most_footer_bytes(self) -> int:
+        """A bound on the footer's size that is quick to find."""
+        return 256 * (self.groups + 1)
+
+    def start_of(self, row: int) -> int:
+        """Where a row starts, with the headers that come before it. Rows lie end to end."""
+        if row == self.rows:
+            return self.end
+        _, offset, headers = next(self.runs(row, row + 1))
+        return min([offset, *(place for place, _ in headers)])
+
+    def runs(self, start: int, stop: int) -> Iterator[tuple[range, int, list[tuple[int, bytes]]]]:
         """Rows cut at the pages: each run, its offset, and the headers that come with it."""
         while start < stop:
             group, offset = self._group(start)
@@ -149,23 +152,24 @@ class Layout:
             yield run, page + len(head) + (start - first) * self.row_bytes, headers
             start = run.stop
 
-    def _footer(self) -> bytes:
+    def footer(self) -> bytes:
+        """All that follows the rows."""
         kind = _FLOAT if self.dtype.itemsize == 4 else _DOUBLE
 
         def column(kind: int, path: bytes, count: int, start: int, size: int) -> dict[int, Any]:
             facts = {1: kind, 2: [_PLAIN, _RLE], 3: path.split(b"."), 4: _UNCOMPRESSED}
-            return facts | {5: _Long(count), 6: _Long(size), 7: _Long(size), 9: _Long(start)}
+            return facts | {5: Long(count), 6: Long(size), 7: Long(size), 9: Long(start)}
 
         def row_group(first: int) -> dict[int, Any]:
             rows, start = self._group(first)
             sizes = self._index_bytes(len(rows)), self._values_bytes(len(rows))
             low, high = (row.to_bytes(8, "little") for row in (rows[0], rows[-1]))
             index = column(_INT64, b"rowidx", len(rows), start, sizes[0])
-            index[12] = {3: _Long(0), 5: high, 6: low}  # lets a query skip row groups
+            index[12] = {3: Long(0), 5: high, 6: low}  # lets a query skip row groups
             count = len(rows) * self.width
             values = column(kind, b"values.list.element", count, start + sizes[0], sizes[1])
-            chunks = [{2: _Long(0), 3: index}, {2: _Long(0), 3: values}]
-            return {1: chunks, 2: _Long(sum(sizes)), 3: _Long(len(rows))}
+            chunks = [{2: Long(0), 3: index}, {2: Long(0), 3: values}]
+            return {1: chunks, 2: Long(sum(sizes)), 3: Long(len(rows))}
 
         schema = [
             {4: b"schema", 5: 2},
@@ -176,27 +180,13 @@ class Layout:
         ]
         groups = [row_group(part.start) for part in slices(self.rows, self._group_rows)]
         writer = f"mpieof version 1 (build {self.rows}x{self.width}x{self.dtype.name})".encode()
-        metadata = {1: 1, 2: schema, 3: _Long(self.rows), 4: groups, 6: writer, 7: [{1: {}}] * 2}
-        data = _thrift(metadata)[1]
+        metadata = {1: 1, 2: schema, 3: Long(self.rows), 4: groups, 6: writer, 7: [{1: {}}] * 2}
+        data = encode(metadata)
         return data + len(data).to_bytes(4, "little") + MAGIC
-
-    def write_ends(self, descriptor: int) -> None:
-        """Write what precedes and follows the rows."""
-        for offset, data in (0, MAGIC), (self._end, self._footer()):
-            write_at(descriptor, np.frombuffer(data, np.uint8), offset)
-
-    def write(self, descriptor: int, row: int, column: int, tile: np.ndarray) -> None:
-        """Write a C-contiguous rectangle of the matrix, whose corner is at `row`, `column`."""
-        for run, offset, headers in self._runs(row, row + len(tile)):
-            for place, header in headers if column == 0 else ():
-                write_at(descriptor, np.frombuffer(header, np.uint8), place)
-            values = tile[run.start - row : run.stop - row]
-            for i, part in enumerate([values] if tile.shape[1] == self.width else values):
-                write_at(descriptor, part, offset + i * self.row_bytes + column * tile.itemsize)
 
     def read(self, descriptor: int, row: int, out: np.ndarray) -> np.ndarray:
         """Fill `out` with whole rows from `row` on, and check all the bytes around them."""
-        for run, offset, headers in self._runs(row, row + len(out)):
+        for run, offset, headers in self.runs(row, row + len(out)):
             if any(os.pread(descriptor, len(data), place) != data for place, data in headers):
                 raise Damage(f"the page of row {run.start:,} has been changed")
             read_at(descriptor, out[run.start - row : run.stop - row], offset)
