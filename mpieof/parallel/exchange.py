@@ -131,7 +131,7 @@ class _Post:
         self._sent = self._received = self._largest = np.zeros(team.size, np.int64)
 
     def announce(self, reading: _Reading, failed: bool) -> tuple[int, int, int]:
-        """Offer the next parcels. Returns how many ranks failed or have work, and the bytes read."""
+        """Offer the next parcels. Returns the failed ranks, the busy ones, and the bytes read."""
         sizes = np.zeros(self._team.size, np.int64)
         for rank, queue in reading.queues.items():
             sizes[rank] = _parcel_bytes(queue[0])
@@ -140,7 +140,7 @@ class _Post:
         news[:, 0] = self._sent
         busy = bool(reading.queues) or not reading.ended
         news[:, 1:] = self._sent.max(), failed, busy, reading.nbytes
-        news = self._swapped(news)
+        news = self._team.swap(news)
         self._received, self._largest = news[:, 0], news[:, 1]
         return tuple(news[:, 2:].sum(axis=0).tolist())
 
@@ -151,7 +151,7 @@ class _Post:
         # No rank can be offered more than the largest parcels of all the others.
         if self._largest.sum() - self._largest.min() > self._allowance:
             self._received = self._within_limit(self._received)
-            self._sent = self._swapped(self._received)
+            self._sent = self._team.swap(self._received)
         if len(self._outgoing) < self._sent.sum():
             self._outgoing = np.empty(self._sent.sum(), np.uint8)
         for rank, parcel in _parcels(self._outgoing, self._sent):
@@ -179,15 +179,6 @@ class _Post:
         turns = np.roll(sizes, -self._team.rank)
         totals = turns.cumsum()
         return np.roll(turns * ((totals <= self._allowance) | (totals == turns)), self._team.rank)
-
-    def _swapped(self, numbers: np.ndarray) -> np.ndarray:
-        """Send row r of an array to rank r, and return the rows that were sent here."""
-        if self._team.size == 1:
-            return numbers
-        theirs, counts = np.empty_like(numbers), [numbers[0].nbytes] * len(numbers)
-        outgoing, incoming = (array.reshape(-1).view(np.uint8) for array in (numbers, theirs))
-        self._team.exchange(outgoing, counts, incoming, counts)
-        return theirs
 
 
 def _parcels(buffer: np.ndarray, sizes: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:

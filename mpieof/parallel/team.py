@@ -236,6 +236,15 @@ class Team:
         with self._collective() as comm:
             return comm.alltoall(values)
 
+    def swap(self, array: np.ndarray) -> np.ndarray:
+        """Send row r of a C-contiguous array to rank r; return the rows that were sent here."""
+        if self.size == 1:
+            return array
+        theirs = np.empty_like(array)
+        with self._collective(array.nbytes) as comm:
+            comm.Alltoall(array, theirs)
+        return theirs
+
     def send(self, value: Any, rank: int) -> None:
         """Send a value to one rank, which must `receive` it. Not collective."""
         with self._collective(getattr(value, "nbytes", 0)) as comm:

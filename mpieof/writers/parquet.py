@@ -8,10 +8,12 @@ from mpieof.errors import blaming
 from mpieof.matrix.kernels.turning import turn_records
 from mpieof.readers.parquet.layout import MAGIC, Layout
 from mpieof.runtime.disk import Appender, write_at
+from mpieof.runtime.lustre import stripe
 
 
 def create_parquet(path: Path, layout: Layout) -> None:
     """Make a file of the full size, with what precedes and follows the rows."""
+    stripe(path, layout.end)
     with blaming(f"cannot write {path}"), path.open("wb", buffering=0) as file:
         for offset, data in (0, MAGIC), (layout.end, layout.footer()):
             write_at(file.fileno(), np.frombuffer(data, np.uint8), offset)

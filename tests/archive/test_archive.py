@@ -122,7 +122,7 @@ def test_a_full_disk_leaves_no_output(team, tmp_path, column_chunks):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (50000, limits[1]))
     try:
-        with pytest.raises(InputError, match="cannot write .*A.parquet.*too large"):
+        with pytest.raises(InputError, match=r"cannot write .*A\.parquet.*too large"):
             run(team, tmp_path, column_chunks=column_chunks)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)

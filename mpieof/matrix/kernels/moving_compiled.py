@@ -152,7 +152,7 @@ def _scatter(rows: Array, values: Array, target: Array, *, lanes: int) -> None:
             target.store_strip(row, strip=strip, value=values.load_strip(i, strip=strip))
 
 
-def _transposed(vectors: list[Value]) -> list[Value]:
+def transposed(vectors: list[Value]) -> list[Value]:
     """A square of 2ⁿ vectors is transposed by n perfect shuffles (Stone, 1971)."""
     lanes, half = len(vectors), len(vectors) // 2
     halves = np.arange(2 * lanes).reshape(2, lanes).T.reshape(2, lanes).tolist()
@@ -173,7 +173,7 @@ def _scatter_turned(rows: Array, lines: Array, target: Array, *, lanes: int) -> 
         with loop(lanes) as k:
             prefetch(lines.address(j + k, i) + _AHEAD_BYTES)
             prefetch(target.address(maximum(rows[following + k], 0), j + lanes - 1))
-        tile = _transposed([lines.load(j + k, i, lanes=lanes) for k in range(lanes)])
+        tile = transposed([lines.load(j + k, i, lanes=lanes) for k in range(lanes)])
         for place, vector in enumerate(tile):
             with when((row := rows[i + place]) != NO_ROW):
                 target[row, j] = vector

@@ -4,7 +4,7 @@ import numpy as np
 
 from mpieof.matrix.kernels.building import kernel, processor
 from mpieof.matrix.kernels.language import Array, loop, minimum, prefetch, select
-from mpieof.matrix.kernels.moving_compiled import _transposed
+from mpieof.matrix.kernels.moving_compiled import transposed
 from mpieof.matrix.kernels.values import Value
 
 _BAND_ROWS = 64  # that are finished together, so that each visit to a record takes several lines
@@ -30,7 +30,7 @@ def _turn(records: Array, order: Array, places: Array, target: Array, *, lanes: 
                 prefetch(records.address(record(following + k), ahead))
                 prefetch(target.address(places[i + k] + (j + 3 * lanes) * size))
             tile = [records.load(record(j + k), i, lanes=lanes) for k in range(lanes)]
-            for k, vector in enumerate(_transposed(tile)):
+            for k, vector in enumerate(transposed(tile)):
                 target[places[i + k] + j * size] = vector.view(np.uint8)
 
 
