@@ -1,6 +1,6 @@
 """Byte-level tools that Avro and Parquet share."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -111,25 +111,3 @@ class Stream:
             raise Damage("a block holds more than its count of records")
         if self._damage:
             raise self._damage
-
-
-class HotLoop:
-    """A loop over bytes that runs as Python until it has done enough to be worth compiling.
-
-    It is compiled without a cache, since ranks reach that point at different times.
-    """
-
-    STEPS_WORTH_COMPILING = 500_000
-
-    def __init__(self, function: Callable[..., tuple[int, ...]]) -> None:
-        self._function, self._steps = function, 0
-
-    def __call__(self, *arguments: Any) -> tuple[int, ...]:
-        """The function's results, but for the last, which counts its steps."""
-        *results, steps = self._function(*arguments)
-        if self._steps < self.STEPS_WORTH_COMPILING <= self._steps + steps:
-            import numba
-
-            self._function = numba.njit(self._function)
-        self._steps += steps
-        return tuple(results)

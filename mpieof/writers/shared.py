@@ -82,12 +82,15 @@ def _lock_on_each_client(team: Team, descriptor: int) -> bool:
     Amazon's EFS allows 512 locks a file. No two lock the same byte, so no rank waits for another.
     """
     mine = team.node, os.fstat(descriptor).st_dev
-    clients = team.allgather(mine)
-    if len(set(clients)) == 1:
+    firsts = team.combine(mine, _first_ranks)
+    if len(firsts) == 1:
         return True
-    first = clients.index(mine)
-    locked = team.rank == first and _try_to_lock(descriptor, _BEYOND_THE_END + team.rank)
-    return team.allgather(locked)[first]
+    failed = team.rank == firsts[mine] and not _try_to_lock(descriptor, _BEYOND_THE_END + team.rank)
+    return mine not in team.combine(mine if failed else None, set)
+
+
+def _first_ranks(clients: list[tuple[int, int]]) -> dict[tuple[int, int], int]:
+    return {client: rank for rank, client in reversed(list(enumerate(clients)))}
 
 
 def _try_to_lock(descriptor: int, byte: int) -> bool:

@@ -22,6 +22,8 @@ from avro_files import (
 from numpy.testing import assert_array_equal
 
 from mpieof.errors import InputError
+from mpieof.matrix.kernels import building
+from mpieof.matrix.kernels.choice import BuildError
 from mpieof.parallel.team import Team
 from mpieof.readers.avro import SortedSource, open_avro
 from mpieof.readers.avro import codecs as avro_codecs
@@ -109,6 +111,17 @@ def test_null_items_are_nan(tmp_path, items, shape):
     schema = record_of(label="string", values=array_of(items))
     path = write(tmp_path / "a", names(shape[0]), arrays, schema)
     assert_array_equal(read(Team(), path)[0], records)
+
+
+def test_nulls_and_long_snappy_blocks_need_no_compiler(tmp_path, monkeypatch):
+    def fail():
+        raise BuildError("no compiler")
+
+    monkeypatch.setattr(building, "processor", fail)
+    monkeypatch.setattr(avro_codecs, "WHOLE_SNAPPY_BYTES", 0)
+    schema = record_of(label="string", values=array_of(["null", "float"]))
+    path = write(tmp_path / "a", ["a"], [[1.0, None, 3.0]], schema, codec="snappy")
+    assert_array_equal(read(Team(), path)[0], [[1, np.nan, 3]])
 
 
 @pytest.mark.parametrize("codec", CODECS)

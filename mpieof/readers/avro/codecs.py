@@ -14,7 +14,8 @@ from typing import Any
 
 import cramjam
 
-from mpieof.readers.binary import Damage, HotLoop, Stream, read_varint, varint
+from mpieof.matrix.kernels.choice import BuildError
+from mpieof.readers.binary import Damage, Stream, read_varint, varint
 from mpieof.runtime.sizes import KIB, MIB
 
 CHUNK_BYTES = MIB
@@ -88,7 +89,8 @@ def _snappy(read: Read, size: int) -> Iterator[memoryview]:
         raise Damage("a block claims an impossible size")
     done = checksum = 0
     if max(length, size) > WHOLE_SNAPPY_BYTES:
-        with suppress(cramjam.DecompressionError):  # it refers further back, or is damaged
+        # Segments fail if the block refers further back than usual, or is damaged.
+        with suppress(cramjam.DecompressionError, BuildError):
             for segment in _snappy_segments(Stream(chunks(read, size - 4, start))):
                 done, checksum = done + len(segment), zlib.crc32(segment, checksum)
                 yield segment
@@ -109,9 +111,11 @@ def _unsnap(data: bytes) -> memoryview:
 
 def _snappy_segments(stream: Stream) -> Iterator[memoryview]:
     """Inflate runs of elements as streams of their own, each led by the bytes it may refer to."""
+    from mpieof.matrix.kernels.decoding import measure_snappy
+
     history = bytes(1)
     while data := stream.peek(CHUNK_BYTES):
-        stored, length = _measure_snappy(data, CHUNK_BYTES)
+        stored, length = measure_snappy(data, CHUNK_BYTES)
         if not stored:
             return
         literal = b"\xf4" + (len(history) - 1).to_bytes(2, "little") + history
@@ -119,30 +123,6 @@ def _snappy_segments(stream: Stream) -> Iterator[memoryview]:
         stream.skip(stored)
         yield segment[len(history) :]
         history = bytes(segment[-_SNAPPY_REACH:])
-
-
-@HotLoop
-def _measure_snappy(data: memoryview, enough: int) -> tuple[int, int, int]:
-    """The stored and the inflated size of the whole elements at the start of `data`."""
-    stored = length = steps = 0
-    while stored < len(data) and length < enough:
-        tag = int(data[stored])
-        kind, count = tag & 3, (tag >> 2) + 1
-        if kind == 1:
-            size, count = 2, (tag >> 2 & 7) + 4
-        elif kind:
-            size = 2 * kind - 1
-        elif count <= 60:
-            size = 1 + count
-        else:  # a long literal, whose count follows in 1 to 4 bytes
-            digits, count = count - 60, 1
-            for i in range(min(digits, len(data) - stored - 1)):
-                count += int(data[stored + 1 + i]) << 8 * i
-            size = 1 + digits + count
-        if stored + size > len(data):
-            break
-        stored, length, steps = stored + size, length + count, steps + 1
-    return stored, length, steps
 
 
 # Each yields the inflated bytes of a block, given the means to read it and its stored size.

@@ -9,10 +9,11 @@ import fastavro
 import numpy as np
 
 from mpieof.errors import InputError
+from mpieof.matrix.kernels.choice import BuildError
 from mpieof.readers.avro.container import Extent
 from mpieof.readers.avro.labels import MAX_LABEL_BYTES, are_lines, as_lines
 from mpieof.readers.avro.schema import Choice
-from mpieof.readers.binary import Damage, HotLoop, Stream, windows, zigzag
+from mpieof.readers.binary import Damage, Stream, windows, zigzag
 from mpieof.runtime.sizes import KIB, MIB, counted
 
 _WINDOW_BYTES = MIB  # short records are decoded this many bytes at a time, within the cache
@@ -139,21 +140,28 @@ class Records:
         """Between one and `count` items."""
         shape, stream, item = self._shape, self._stream, self._item
         if shape.item_tag is None:
-            return np.array([self._decoded(shape.items) for _ in range(count)], shape.dtype)
+            return self._one_by_one(count)
         stream.require(1 if shape.item_tag else item.itemsize)
         data = stream.peek(item.itemsize)
         items = np.frombuffer(data, item, min(count, len(data) // item.itemsize))
         if not shape.item_tag or (len(items) and (items["tag"] == shape.item_tag[0]).all()):
             stream.skip(items.nbytes)
             return items["value"]
-        values = np.full(count, np.nan, shape.dtype)
-        tags = shape.item_tag[0], shape.null_tag
-        used, count = _untag(data, values.view(np.uint8).data, values.itemsize, *tags)
+        from mpieof.matrix.kernels.decoding import untag
+
+        values = np.empty(count, shape.dtype)
+        try:
+            used, count = untag(data, shape.item_tag[0], shape.null_tag, values)
+        except BuildError:
+            return self._one_by_one(count)
         if not count:
             stream.require(item.itemsize)
             raise Damage("an item is neither a number nor null")
         stream.skip(used)
         return values[:count]
+
+    def _one_by_one(self, count: int) -> np.ndarray:
+        return np.array([self._decoded(self._shape.items) for _ in range(count)], self._shape.dtype)
 
     # Many short records at once
 
@@ -181,7 +189,7 @@ class Records:
         if len(starts):
             marks = starts + lead
             two_bytes = data[marks] >> 7
-            arrays = windows(data, starts if array_leads else ends - array_bytes, array_bytes)
+            arrays = _lines_at(data, starts if array_leads else ends - array_bytes, array_bytes)
             items = arrays[:, len(head) : -1].view(self._item)
             regular = (arrays[:, -1] == 0) & (data[marks] & 1 == 0)
             regular &= data[marks + two_bytes] < 128
@@ -206,6 +214,14 @@ class Records:
         return count
 
 
+def _lines_at(data: np.ndarray, starts: np.ndarray, width: int) -> np.ndarray:
+    """The `windows` at these starts, which need no copy if they are evenly spaced."""
+    steps = np.diff(starts)
+    if len(steps) and (steps == steps[0]).all():
+        return np.ndarray((len(starts), width), np.uint8, data, starts[0], (steps[0], 1))
+    return windows(data, starts, width)
+
+
 def _guess_bounds(data: memoryview, lead: int, fixed: int, most: int) -> np.ndarray:
     """Bounds of up to `most` records of `fixed` bytes and a label, whose length is at `lead`."""
     last = len(data) - 1
@@ -220,20 +236,3 @@ def _guess_bounds(data: memoryview, lead: int, fixed: int, most: int) -> np.ndar
         marks.append(mark)
     bounds = np.array(marks[: most + 1]) - lead
     return bounds[bounds <= len(data)]
-
-
-@HotLoop
-def _untag(data: memoryview, out: memoryview, width: int, tag: int, null: int) -> tuple[int, ...]:
-    """Copy tagged values to `out`, skipping nulls. Returns the bytes and the items taken."""
-    used = filled = 0
-    while filled < len(out) and used < len(data):
-        if data[used] == null:
-            used += 1
-        elif data[used] == tag and used + width < len(data):
-            for i in range(width):
-                out[filled + i] = data[used + 1 + i]
-            used += 1 + width
-        else:
-            break
-        filled += width
-    return used, filled // width, filled // width
