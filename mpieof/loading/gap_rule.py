@@ -47,7 +47,7 @@ def _weigh(
     """Set a field's weights, not yet normalized, and count what they leave out."""
     team, steps, name = loaded.team, loaded.samples.size, field.name
     gaps = np.full(len(field.points), steps)
-    gaps[field.row_points - field.points.start] = field.row_gaps
+    gaps[field.row_places] = field.row_gaps
     has_data = gaps < steps
     sound = has_data & (gaps / steps <= max_missing)
     squares = weighting.squares_at(team, field.points, sound)
@@ -104,7 +104,7 @@ def drop_samples(loaded: Loaded, keep: np.ndarray) -> None:
 
 def _mark_samples(field: Field, columns: np.ndarray, seen: np.ndarray) -> None:
     """Mark the columns in which weighted rows have a value. A few rows mostly fill them all."""
-    used = ~np.isnan(field["weights"][field.row_points - field.points.start])
+    used = ~np.isnan(field["weights"][field.row_places])
     for first, panel in field.store.panels():
         chosen = np.flatnonzero(used[first : first + len(panel)])
         for part in slices(len(chosen), CACHED_VALUES // panel.shape[1]):

@@ -87,7 +87,7 @@ def coefficients(result: Decomposition, new: Loaded, maps: list[np.ndarray]) -> 
 def _tiles(new: Loaded, maps: list[np.ndarray]) -> Iterator[tuple[np.ndarray, np.ndarray, bool]]:
     """A few rows at a time: the maps at their points, the rows, and whether they may have gaps."""
     for field, patterns in zip(new.fields, maps, strict=True):
-        points, dtype = field.row_points - field.points.start, np.result_type(float, patterns)
+        points, dtype = field.row_places, np.result_type(float, patterns)
         for first, panel in field.store.panels():
             height = min(2 * CACHED_VALUES // panel.shape[1], BATCH_VALUES // len(patterns) ** 2)
             for part in slices(len(panel), max(32, height)):
