@@ -104,6 +104,6 @@ def modes(bench):
         print(f"reconstruct {runs['reconstruct'].phases} against a plain write in {writing:.2f} s")
     print(
         "varimax of 10 modes, seconds:",
-        bench.inside("rotation", matrix, 10),
+        bench.inside("rotation", bench.matrix(*bench.shapes[1]), 10),
     )
     print("500 × 100 in Python, seconds:", bench.inside("small"))
