@@ -31,6 +31,12 @@ def in_base_units(units: object) -> tuple[float, str]:
     return 1, ""
 
 
+def pascals(units: object) -> float:
+    """The size of a unit of pressure, or 0 for any other unit."""
+    scale, unit = in_base_units(units)
+    return scale if unit == "Pa" else 0
+
+
 def on_the_unit_sphere(units: object) -> tuple[float, str]:
     """The same, but an area is a multiple of "sr", and a volume of "sr m"."""
     scale, unit = in_base_units(units)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mpieof.climate.base_units import in_base_units
+from mpieof.climate.base_units import pascals
 
 ROUNDING = 2.0**-22  # of a coordinate that was once float32, relative to its size
 
@@ -32,7 +32,7 @@ def _is_angle(attrs: Mapping[str, Any], name: str, direction: str) -> bool:
 def is_vertical(attrs: Mapping[str, Any]) -> bool:
     """Whether CF's attributes make a coordinate the vertical one."""
     axis, positive, units = (str(attrs.get(key)).lower() for key in ("axis", "positive", "units"))
-    return axis == "z" or positive in ("up", "down") or in_base_units(units)[1] == "Pa"
+    return axis == "z" or positive in ("up", "down") or bool(pascals(units))
 
 
 @dataclass(frozen=True)

@@ -162,6 +162,12 @@ def axis_named(grid: Grid, word: str) -> str | None:
     return next((name for name in axes_of(grid) if name.lower() in names), None)
 
 
+def dims_of_axis(grid: Grid, word: str) -> tuple[str, ...]:
+    """The dimensions along which the axis of this name runs: none if the grid lacks it."""
+    name = axis_named(grid, word) or ""
+    return grid.coords[name].dims if name in grid.coords else (name,) * (name in grid.dims)
+
+
 def axes_of(grid: Grid) -> list[str]:
     """The names by which a grid can be selected."""
     return list(dict.fromkeys([*grid.dims, *grid.links.get("coordinates", "").split()]))

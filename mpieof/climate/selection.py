@@ -8,7 +8,7 @@ from string import ascii_letters
 
 import numpy as np
 
-from mpieof.climate.base_units import in_base_units
+from mpieof.climate.base_units import pascals
 from mpieof.climate.grid import ROUNDING, Array
 from mpieof.climate.time import clock
 from mpieof.climate.time.axis import COLUMN, TimeAxis
@@ -29,19 +29,19 @@ def ends_of(term: Selector, units: object = "") -> tuple[float, float]:
     (low, low_unit), (high, high_unit) = map(_quantity, (term, term), ends, (-np.inf, np.inf))
     if not (low_unit or high_unit):
         given = [abs(end) for end in (low, high) if isfinite(end)]
-        if _pascals(units) == 1 and 0 < max(given, default=0) <= _MOST_HECTOPASCALS:
+        if pascals(units) == 1 and 0 < max(given, default=0) <= _MOST_HECTOPASCALS:
             span = term.low if term.high is None else f"{term.low}:{term.high}"
             hpa, pa = (re.sub(r"(?<=[\d.])(?=:?$)", unit, span) for unit in ("hPa", "Pa"))
             raise term.error(f"the axis is in Pa, but this looks like hPa. Give {hpa} or {pa}.")
         return low, high
-    if not (scale := _pascals(units)):
+    if not (scale := pascals(units)):
         raise term.error(
             f'the axis has the units "{units}", not those of a pressure. Give bare numbers.'
         )
     # In 200:850hPa the one unit serves both ends.
     return (
-        low * _pascals(low_unit or high_unit) / scale,
-        high * _pascals(high_unit or low_unit) / scale,
+        low * pascals(low_unit or high_unit) / scale,
+        high * pascals(high_unit or low_unit) / scale,
     )
 
 
@@ -50,7 +50,7 @@ def _quantity(term: Selector, end: str, default: float) -> tuple[float, str]:
     number = end.rstrip(ascii_letters)
     unit = end[len(number) :]
     with suppress(ValueError):
-        if not end or (isfinite(float(number)) and (not unit or _pascals(unit))):
+        if not end or (isfinite(float(number)) and (not unit or pascals(unit))):
             return float(number or default), unit
     raise term.error(
         f"{end} is not a number. Give values in the file's units, as in lat=-30:30, or a "
@@ -82,12 +82,6 @@ def _names_among(term: Selector, names: np.ndarray) -> np.ndarray:
         return keep
     wanted = [choice.low for choice in term.choices()]
     return np.isin(names, wanted) & np.isin(wanted, names).all()
-
-
-def _pascals(units: object) -> float:
-    """The size of a unit of pressure, or 0 for any other unit."""
-    scale, unit = in_base_units(units)
-    return scale if unit == "Pa" else 0
 
 
 def _widened(end: float, slack: float) -> float:

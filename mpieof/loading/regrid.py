@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from mpieof.climate.grid import Grid
+from mpieof.climate.matching import Lookup, match, positions
 from mpieof.climate.weights.edges import HOLE
 from mpieof.errors import InputError
-from mpieof.loading.matching import Lookup, match, positions
 from mpieof.loading.reading import Room, read_field
 from mpieof.parallel.pieces import Piece, as_array, as_index, shifted, slices
 from mpieof.parallel.team import Team

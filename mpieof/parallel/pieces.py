@@ -84,3 +84,9 @@ def boxes(shape: tuple[int, ...], start: int, stop: int) -> Iterator[tuple[slice
             end = min(inner, offset + stop - start)
             yield from ((slice(outer, outer + 1), *box) for box in boxes(shape[1:], offset, end))
             start += end - offset
+
+
+def groups_of(labels: np.ndarray) -> list[np.ndarray]:
+    """For each distinct label, in ascending order, the ascending places that have it."""
+    order = np.argsort(labels, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from mpieof.climate.grid import Grid
-from mpieof.climate.region import axis_named
+from mpieof.climate.region import axis_named, dims_of_axis
 from mpieof.errors import InputError
 from mpieof.loading.field import Field, Map
 from mpieof.loading.gap_rule import normalize_weights
@@ -26,8 +26,7 @@ Batches = Iterable[tuple[np.ndarray, np.ndarray]]  # places among a field's poin
 
 def _dimension(grid: Grid, axis: str) -> str | None:
     """The dimension along which an axis runs, if the grid has the axis."""
-    name = axis_named(grid, axis) or ""
-    dims = grid.coords[name].dims if name in grid.coords else (name,) * (name in grid.dims)
+    name, dims = axis_named(grid, axis), dims_of_axis(grid, axis)
     lat, lon = grid.latitude, grid.longitude
     if len(dims) > 1 or (lat and lon and set(dims) & set(lat.dims) & set(lon.dims)):
         raise InputError(

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from mpieof.climate.grid import Grid
-from mpieof.climate.region import Region, axis_named
+from mpieof.climate.region import Region, dims_of_axis
 from mpieof.climate.weights.weighting import Weighting
 from mpieof.errors import InputError
 from mpieof.loading.field import Field, Map
@@ -50,9 +50,7 @@ class GlobalMean(MatrixStep):
             whole = opener(replace(options, select=others))  # whose weights are those areas
         for term in others:
             for grid in (source.grid for source in whole.sources):
-                name = axis_named(grid, term.axis) or ""
-                dims = grid.coords[name].dims if name in grid.coords else [name]
-                if set(dims) & set(grid.horizontal_dims):
+                if set(dims_of_axis(grid, term.axis)) & set(grid.horizontal_dims):
                     raise InputError(
                         f"--remove global-mean needs the whole grid, which --select {term} cuts. "
                         "Choose the region by lat and lon."

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from mpieof.climate.grid import Grid
-from mpieof.parallel.pieces import Piece, as_array, as_index
+from mpieof.parallel.pieces import Piece, as_array, as_index, groups_of
 from mpieof.parallel.team import Team
 from mpieof.readers.source import Source
 
@@ -34,8 +34,7 @@ class FoldedSource(Source):
             self.rejected, stored.rejected = self.rejected + stored.rejected, 0
             members = stored.grid.places_along(self._folded, as_array(rows))
             points = stored.grid.places_along(self.grid.dims, as_array(rows))
-            order = np.argsort(members, kind="stable")
-            for own in np.split(order, np.flatnonzero(np.diff(members[order])) + 1):
+            for own in groups_of(members):
                 columns = self._columns[members[own[0]], as_index(steps)]
                 if len(wanted := np.flatnonzero(columns >= 0)):
                     part = values[_evenly(own)][:, as_index(wanted)]

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from mpieof.climate.grid import ROUNDING, Array, Grid
+from mpieof.climate.matching import find_among
 from mpieof.climate.region import Region
 from mpieof.climate.weights.measure import Factor, Measure
 from mpieof.climate.weights.weighting import Weighting
@@ -86,17 +87,13 @@ class GivenWeights(str):
                 raise InputError(f"weights has {size} entries along {dim}, and {subject} {length}.")
             return chosen
         own, wanted = self.labels[dim], whole.coords[dim].values[chosen]
-        numeric = own.dtype.kind in "fiu" and wanted.dtype.kind in "fiu"
-        if not numeric:
-            own, wanted = own.astype(str), wanted.astype(str)
-        order = np.argsort(own)
-        slack = ROUNDING * np.abs(wanted).max() if numeric else 0
-        first = np.searchsorted(own[order], wanted - slack if numeric else wanted)
-        places = order[first.clip(max=size - 1)]
-        lacking = np.abs(own[places] - 1.0 * wanted) > slack if numeric else own[places] != wanted
-        if lacking.any():
+        if own.dtype.kind in "fiu" and wanted.dtype.kind in "fiu":
+            places, found = find_among(1.0 * wanted, own, ROUNDING * np.abs(wanted).max())
+        else:
+            places, found = find_among(wanted.astype(str), own.astype(str), None)
+        if not found.all():
             raise InputError(
-                f"weights has no entry at {dim} {wanted[lacking][0]}. Give it the data's grid."
+                f"weights has no entry at {dim} {wanted[~found][0]}. Give it the data's grid."
             )
         return places
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+from mpieof.climate.matching import Mismatch, match
 from mpieof.errors import InputError
 from mpieof.loading.field import Field
-from mpieof.loading.matching import Mismatch, match
 from mpieof.loading.reading import Room, read_field
 from mpieof.loading.regrid import Interpolated, Rearranged
 from mpieof.parallel.pieces import Piece, slices

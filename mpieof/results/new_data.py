@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from mpieof.climate.grid import is_longitude, is_vertical
-from mpieof.climate.region import axis_named
+from mpieof.climate.matching import Mismatch, check_level, match
+from mpieof.climate.region import axis_named, dims_of_axis
 from mpieof.climate.selection import is_time_term
 from mpieof.climate.units import conflict, same
 from mpieof.errors import InputError
 from mpieof.loading.field import Field
-from mpieof.loading.matching import Mismatch, check_level, match
 from mpieof.loading.reading import Room
 from mpieof.loading.regrid import Interpolated, Rearranged
 from mpieof.options import Options, options_with
@@ -105,7 +105,7 @@ def _region(result: Decomposition, regrid: bool) -> Iterator[Selector]:
         )
         name = grid and axis_named(grid, term.axis)
         axis = grid.coords.get(name or "") if grid else None
-        if regrid and grid and {*(axis.dims if axis else [name])} & {*grid.horizontal_dims}:
+        if regrid and grid and {*dims_of_axis(grid, term.axis)} & {*grid.horizontal_dims}:
             continue  # the neighbours of the region's edge lie outside it
         if axis and is_longitude(axis.attrs) and "" in (term.low, term.high):
             # An open end would mean another meridian in another convention.

@@ -13,7 +13,7 @@ from mpieof.climate.time.axis import TimeAxis
 from mpieof.climate.time.joining import Joined
 from mpieof.matrix.kernels.choice import job
 from mpieof.parallel.machine import threaded_map
-from mpieof.parallel.pieces import Indices, Piece, as_index
+from mpieof.parallel.pieces import Indices, Piece, as_index, groups_of
 from mpieof.parallel.team import Team
 from mpieof.readers.cf import tiles
 from mpieof.readers.cf.tiles import Span
@@ -81,10 +81,10 @@ class VariableSource(Source):
                 for file in sorted(files - datasets.keys()):
                     datasets[file] = open_files.enter_context(self._openers[file]())
                 rows, columns = self._rows(box), np.concatenate([read.columns for read in reads])
-                # Lines a power of two apart would compete for the same few places in the cache.
                 lines, length = len(columns), len(rows)
                 if self._time_last:
                     lines, length = length, lines
+                # Long lines are padded: a power of two apart, they would share cache sets.
                 stride = -(-length // 32) * 32 + 16 if length > 256 else length
                 if buffer.size < lines * stride:
                     buffer = np.empty(lines * stride, self.dtype)
@@ -136,8 +136,7 @@ class VariableSource(Source):
         read_entries = max(read_bytes, CACHED_PIECE_BYTES) // self.dtype.itemsize
         cached = read_entries // prod(map(min, tile, whole.shape))
         extent = widest if self._time_last else min(widest, cached)
-        order = np.argsort(joined.files, kind="stable")
-        by_file = np.split(order, np.flatnonzero(np.diff(joined.files[order])) + 1)
+        by_file = groups_of(joined.files)
         reads = [
             _Read(file, span, columns[span.places])
             for file, columns, least in zip(self._encodings, by_file, step_grains, strict=True)

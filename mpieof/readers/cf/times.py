@@ -64,7 +64,8 @@ def _steps_along(
     header, coords = dataset.headers[name], dict[str, Array]()
     for path in dict.fromkeys([*paths[:1], *dataset.linked(name)]):
         along, word = dataset.headers[path], short_name(path)
-        # The first numbers along an axis are taken for its times, which a climate index is not.
+        # An axis takes its first numeric coordinate for its times. So another series, such as a
+        # climate index, is kept only where true times come before it.
         timely = word in (dim, given) or is_named_for_time(word)
         harmless = paths or timely or dim in coords or not along.is_numeric
         if along.value_dims == (dim,) and along.is_plain and harmless:
@@ -125,7 +126,7 @@ def _when_valid(
     if not (leads and dated and is_reference_time(dataset, dated[0])):
         return time
     lead, coords = dataset.array(leads[0]), _with_bounds(dataset, dated[0], time.dim)
-    # One step at a time has dates even if all steps share their start.
+    # The calendar is asked of one step, as an axis whose steps all share their start has no dates.
     starts = TimeAxis(time.dim, time.size, coords).without_bounds()
     calendar = starts.take(np.arange(1)).calendar
     if not (calendar and np.isfinite(lead.values).all()):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mpieof.climate.base_units import in_base_units
+from mpieof.climate.base_units import pascals
 from mpieof.climate.grid import ROUNDING, Array, Grid, is_latitude, is_longitude, is_vertical
 from mpieof.climate.sphere import unit_vectors
 from mpieof.errors import InputError
@@ -106,8 +106,8 @@ def _places(name: str, wanted: Array, given: Array) -> np.ndarray:
     slack = None
     if numeric and "f" in (mine.dtype.kind, theirs.dtype.kind):
         slack = ROUNDING * (360 if circular else float(np.fmax.reduce(np.abs(mine), initial=0)))
-    places, found = _nearest(mine, theirs, slack, circular)
-    _, known = _nearest(theirs, mine, slack, circular)
+    places, found = find_among(mine, theirs, slack, circular)
+    _, known = find_among(theirs, mine, slack, circular)
     if not (found.all() and known.all()):
         if found.all() or known.all():
             raise Mismatch(f"{len(mine)} values of {name} against {len(theirs)}")
@@ -122,12 +122,12 @@ def _places(name: str, wanted: Array, given: Array) -> np.ndarray:
 
 def _ratio(units: object, wanted: object) -> float:
     """What turns levels in some units into the wanted ones. Only pressures are converted."""
-    (size, base), (wanted_size, wanted_base) = in_base_units(units), in_base_units(wanted)
-    return size / wanted_size if base == wanted_base == "Pa" and size != wanted_size else 1
+    size, wanted_size = pascals(units), pascals(wanted)
+    return size / wanted_size if size and wanted_size and size != wanted_size else 1
 
 
-def _nearest(
-    values: np.ndarray, among: np.ndarray, slack: float | None, circular: bool
+def find_among(
+    values: np.ndarray, among: np.ndarray, slack: float | None, circular: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
     """The place of each value `among` others, and whether it was found there."""
     if circular and slack:
