@@ -206,20 +206,37 @@ class Result(Decomposition):
 
     @naming_keywords
     def plot(
-        self, path: PathLike | None = None, modes: Modes = None, *, overwrite: bool = False
+        self,
+        path: PathLike | None = None,
+        modes: Modes = None,
+        *,
+        select: Any = None,
+        axes: Any = None,
+        cmap: Any = None,
+        vmin: float | None = None,
+        vmax: float | None = None,
+        overwrite: bool = False,
     ) -> Any:
         """Draw `modes` (default: the first four): regression maps, PCs and the spectrum.
 
         Returns the matplotlib Figure on rank 0, and None elsewhere. With a `path` it is also saved,
-        in the format that the suffix names.
+        in the format that the suffix names. `select` chooses a level or a region, as in `pca`.
+        `axes` are your own, with a row for each mode: its maps, its PC and the spectrum, as far as
+        the row goes. `cmap`, `vmin` and `vmax` set the maps' colours.
         """
         from mpieof.plotting.canvas import save_figure
         from mpieof.plotting.figure import draw
 
         team, have = self.team, self.modes
         with team.agreed():
-            chosen = parse_modes(range(1, min(have, 4) + 1) if modes is None else modes, have)
-        team.require_same(modes=chosen)
+            rows = 4 if axes is None else len(np.array(axes, object, ndmin=1))
+            terms = Options.of({"select": select or ()}).select
+        usual = range(1, min(have, team.broadcast(rows)) + 1)
+        with team.agreed():
+            chosen = parse_modes(usual if modes is None else modes, have)
+        colours = {"cmap": cmap, "vmin": vmin, "vmax": vmax}
+        style = {name: value for name, value in colours.items() if value is not None}
+        team.require_same(modes=chosen, select=list(map(str, terms)))
         if len(chosen) > MOST_MODES_DRAWN:
             raise InputError(
                 f"a figure holds at most {MOST_MODES_DRAWN} modes. Choose fewer with --modes."
@@ -227,7 +244,7 @@ class Result(Decomposition):
         with drafts(team, [path], overwrite, sources(self)) as (draft,), team.phase("draw"):
             with team.agreed():
                 chart = kind_of(self).plot(self, [mode - 1 for mode in chosen])
-            figure: Any = draw(team, chart)
+            figure = draw(team, chart, terms, axes, style)
             if draft:
                 team.on_root(lambda: save_figure(figure, draft))
         return figure

@@ -82,6 +82,12 @@ def add_commands(commands: Any) -> None:
     example = "mpieof plot eofs.nc --modes 1-3 -o modes.png"
     parser = add(_plot, "plot", "FIGURE", "draw maps, PCs and the spectrum", example)
     parser.add_argument("--modes", metavar="1-4", help="the modes to draw (default: 1-4)")
+    parser.add_argument(
+        "--select",
+        action="append",
+        metavar="AXIS=LO:HI",
+        help="the level or region to show, as in level=500hPa (default: the strongest level)",
+    )
 
 
 def _project(arguments: Namespace, team: "Team") -> None:
@@ -136,7 +142,10 @@ def _plot(arguments: Namespace, team: "Team") -> None:
 
     with opened_result(team, arguments.result) as stored:  # only the maps that are drawn are read
         Result(**vars(stored)).plot(
-            arguments.output, arguments.modes, overwrite=arguments.overwrite
+            arguments.output,
+            arguments.modes,
+            select=arguments.select,
+            overwrite=arguments.overwrite,
         )
     _say(team, f"Wrote {arguments.output}.")
 

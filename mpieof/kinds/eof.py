@@ -62,7 +62,7 @@ class Eof(Kind):
             found = solve(Columns(matrix, prepared.base), settings_of(options))
             pcs = matrix.transposed_times(found.left).T
             pcs[prepared.base] = found.right.T * found.values
-        eofs = prepared.on_grids(found.left)
+        eofs = prepared.on_grids(found.left, spent=True)
         order = mode_order(matrix.team, prepared.loaded.fields, eofs, options)
         if order != sorted(order):
             moved = {name: getattr(found, name)[order] for name in ("values", "right", "residual")}
@@ -225,6 +225,7 @@ def log_result(prepared: Prepared, options: Options, found: Triplets) -> None:
         singular_values=found.values.tolist(),
         residual=found.residual.tolist(),
         streamed=matrix.streamed_bytes > 0,
+        gaps=int(prepared.loaded.counts["gaps_filled"]),
     )
 
 

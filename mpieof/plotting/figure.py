@@ -1,70 +1,145 @@
-"""A chart as a figure: a row for each mode, with its maps and its series, and the spectrum."""
+"""A chart as a figure: each mode's maps and series, and then the spectrum.
+
+The layout is worked out here, in inches, as matplotlib's would draw everything several times.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from textwrap import fill
+from typing import Any, NamedTuple
 
 import numpy as np
-from matplotlib.figure import Figure
+from matplotlib.axes import Axes
 
-from mpieof.loading.field import Field
-from mpieof.parallel.pieces import slices
+from mpieof.errors import InputError
+from mpieof.options.terms import Term
 from mpieof.parallel.team import Team
-from mpieof.plotting import subplots
-from mpieof.plotting.canvas import new_figure
-from mpieof.plotting.sheet import Sheet, cropped, position, sheet_of, shown_dims
-from mpieof.results.chart import Chart, Picture
+from mpieof.plotting.canvas import LETTER, PLAIN, inches, new_figure
+from mpieof.plotting.panels import Panel, panels_of
+from mpieof.plotting.patterns import aspect, draw_panel
+from mpieof.plotting.series import draw_curves, draw_spectrum, timeline_of
+from mpieof.results.chart import Chart
+
+WIDTH, TALLEST_MAP = 9.0, 2.5
+LEFT, BELOW, SCALE, EDGE, TEXT = 0.65, 0.5, 0.8, 0.4, 0.19  # room beside axes, and for a line
 
 
-def draw(team: Team, chart: Chart) -> Figure | None:
+class Cell(NamedTuple):
+    """Something to draw on one axes."""
+
+    title: str
+    draw: Callable[..., None]
+    aspect: float | None = None  # None for what may take any shape
+    beside: float = EDGE
+
+
+def draw(team: Team, chart: Chart, select: Sequence[Term], axes: Any, style: dict[str, Any]) -> Any:
     """The figure on rank 0, which is sent only the points that it shows. Collective."""
-    columns = [_rasters(team, c) for c in zip(*(row.pictures for row in chart.rows), strict=True)]
-    if not team.is_root:
-        return None
+    panels = panels_of(team, chart, select)
+    with team.agreed():
+        return _figure(chart, panels, axes, style) if team.is_root else None
 
-    aspects = [subplots.aspect(sheet) for sheet, _, _ in columns]
-    height = float(np.clip(4.6 * max(aspects), 1.3, 3.0))
-    widths = [max(3.3, min(4.8, 3.0 / aspect)) for aspect in aspects] + [4.4]
-    heights = [(height + 0.65) * len(chart.rows), 2.0]
-    with new_figure(sum(widths) + 1.4 * len(columns) + 0.8, sum(heights) + 0.4) as figure:
-        top, bottom = figure.subfigures(2, height_ratios=heights, squeeze=False)[:, 0]
-        grid = top.subplots(len(chart.rows), len(widths), squeeze=False, width_ratios=widths)
-        for i, (row, (*maps, series)) in enumerate(zip(chart.rows, grid, strict=True)):
-            for axes, picture, (sheet, values, place) in zip(
-                maps, row.pictures, columns, strict=True
-            ):
-                subplots.draw_map(axes, sheet, values[i], picture.units)
-                axes.set_title(picture.title + place)
-            if row.curves:
-                subplots.draw_curves(series, chart.samples, row.curves)
-        if chart.spectrum:
-            subplots.draw_spectrum(bottom.subplots(), chart.spectrum)
-        figure.suptitle(chart.title, fontsize=14)
+
+def _figure(chart: Chart, panels: list[list[list[Panel]]], axes: Any, style: dict[str, Any]) -> Any:
+    timeline, rows = timeline_of(chart.samples), []
+    for row, groups in zip(chart.rows, panels, strict=True):
+        cells = [_cells(group, style, shared=axes is None) for group in groups]
+        if curves := row.curves:
+            drawing = partial(draw_curves, timeline=timeline, curves=curves)
+            cells.append([Cell(curves.title, drawing)])
+        rows.append(cells)
+    last = []
+    if spectrum := chart.spectrum:
+        last = [Cell(spectrum.title, partial(draw_spectrum, spectrum=spectrum))]
+    if axes is not None:
+        return _draw_on(axes, [[cell for group in row for cell in group] + last for row in rows])
+    lines = [line for row in rows for line in _lines(row)] + [last] * bool(last)
+    return _draw_lines(chart.title, lines)
+
+
+def _cells(group: list[Panel], style: dict[str, Any], shared: bool) -> list[Cell]:
+    """If the scale is `shared`, only the last panel of each line shows it."""
+    cells = []
+    for count, panel in enumerate(group, 1):
+        scale = not shared or count % _across(len(group)) == 0 or count == len(group)
+        drawing = partial(draw_panel, panel=panel, style=style, with_scale=scale)
+        coloured = scale and panel.sheet.y is not None
+        cells.append(Cell(panel.title, drawing, aspect(panel.sheet), SCALE if coloured else 0.05))
+    return cells
+
+
+def _across(count: int) -> int:
+    """How many panels of one scale go side by side."""
+    return 2 if count in (2, 4) else 3
+
+
+def _lines(groups: list[list[Cell]]) -> list[list[Cell]]:
+    """A row's cells in lines. A group has lines of its own, and single cells go in pairs."""
+    lines: list[list[Cell]] = []
+    has_room = False
+    for group in groups:
+        if has_room and len(group) == 1:
+            lines[-1] += group
+            has_room = False
+        else:
+            across = _across(len(group))
+            lines += [group[i : i + across] for i in range(0, len(group), across)]
+            has_room = len(group) == 1
+    return lines
+
+
+def _draw_lines(title: str, lines: list[list[Cell]]) -> Any:
+    title = fill(title, int((WIDTH - LEFT) / (1.15 * LETTER)), max_lines=3)
+    top, placed = 0.2 + 1.15 * TEXT * len(title.splitlines()), []
+    most = max(map(len, lines))
+    for line in lines:
+        weights = np.array([1.3 if cell.aspect else 1 for cell in line])
+        shares = (WIDTH - sum(LEFT + cell.beside for cell in line)) * weights / weights.sum()
+        if len(line) < most and line[-1].aspect:  # maps keep their size in a line that is not full
+            shares[:] = (WIDTH - most * LEFT - SCALE - EDGE) / most
+        pairs = list(zip(line, shares.tolist(), strict=True))
+        widths = [min(w, TALLEST_MAP / cell.aspect) if cell.aspect else w for cell, w in pairs]
+        heights = [w * cell.aspect for w, cell in zip(widths, line, strict=True) if cell.aspect]
+        height = max(*heights, 0.6) if heights else 1.1
+        titles = [_wrapped(cell.title, share + cell.beside) for cell, share in pairs]
+        top += 0.1 + TEXT * max(len(text.splitlines()) for text in titles)
+        left = 0.0
+        for (cell, share), width, text in zip(pairs, widths, titles, strict=True):
+            own = width * cell.aspect if cell.aspect else min(height, 1.8)
+            placed.append((cell, text, left + LEFT + (share - width) / 2, top + own, width, own))
+            left += LEFT + share + cell.beside
+        top += height + BELOW
+    with new_figure(WIDTH, top, layout="none") as figure:
+        figure.suptitle(title, y=1 - 0.1 / top, size="large")
+        for cell, text, left, bottom, width, height in placed:
+            box = left / WIDTH, 1 - bottom / top, width / WIDTH, height / top
+            _draw_cell(figure.add_axes(box), cell, text)
     return figure
 
 
-def _rasters(team: Team, pictures: tuple[Picture, ...]) -> tuple[Sheet, np.ndarray, str]:
-    """Pictures of one field as they are drawn, and the layer that they show, in words."""
-    field = pictures[0].field
-    grid, points = field.grid, field.points
-    fixed = _strongest_layer(team, field, pictures[0].values)
-    sheet = team.on_root(lambda: sheet_of(grid, fixed))
-    mine = (sheet.points >= points.start) & (sheet.points < points.stop)
-    values = np.zeros((len(pictures), *sheet.points.shape))
-    for raster, picture in zip(values, pictures, strict=True):
-        raster[mine] = picture.values[sheet.points[mine] - points.start]
-    team.sum(values)[:, sheet.points < 0] = np.nan
-    place = "".join(f", {position(grid, *at)}" for at in fixed.items())
-    return *cropped(sheet, values), place
+def _draw_on(axes: Any, rows: list[list[Cell]]) -> Any:
+    """Draw on the caller's axes, of which each mode gets an equal number."""
+    given = np.array(axes, object).ravel()
+    real = [each for each in given if each is not None]
+    most = min(map(len, rows))
+    if not real or not all(isinstance(each, Axes) for each in real):
+        raise InputError("`axes` must be matplotlib's Axes, or a list or an array of them.")
+    if len(given) % len(rows) or len(given) > most * len(rows):
+        raise InputError(
+            f"{len(given)} axes do not suit {len(rows)} modes. Give each mode the same number, "
+            f"at most {most}: for its maps, its series and the spectrum."
+        )
+    for own, cells in zip(given.reshape(len(rows), -1), rows, strict=True):
+        for each, cell in zip(own, cells, strict=False):
+            if each is not None:
+                _draw_cell(each, cell, _wrapped(cell.title, inches(each)[0]))
+    return real[0].figure
 
 
-def _strongest_layer(team: Team, field: Field, values: np.ndarray) -> dict[str, int]:
-    """The index, along each dimension that is not shown, of the largest weighted values."""
-    grid, shown = field.grid, shown_dims(field.grid)
-    hidden = [i for i, dim in enumerate(grid.dims) if dim not in shown]
-    if not hidden:
-        return {}
-    sizes, weighted = [grid.shape[i] for i in hidden], values * field["weights"] / field["scale"]
-    strength = np.zeros(np.prod(sizes))
-    for part in slices(len(values), 2**18):
-        places = np.unravel_index(np.arange(part.start, part.stop) + field.points.start, grid.shape)
-        layers = np.ravel_multi_index([places[i] for i in hidden], sizes)
-        strength += np.bincount(layers, np.nan_to_num(weighted[part] ** 2), len(strength))
-    best = np.unravel_index(team.broadcast(team.sum(strength).argmax()), sizes)
-    return {grid.dims[i]: int(index) for i, index in zip(hidden, best, strict=True)}
+def _wrapped(title: str, width: float) -> str:
+    return fill(title, max(12, int(width / LETTER)), max_lines=3)
+
+
+def _draw_cell(axes: Any, cell: Cell, title: str) -> None:
+    cell.draw(axes)
+    axes.set_title(title, loc="left", y=1, size="medium", **PLAIN)  # a given y saves measuring

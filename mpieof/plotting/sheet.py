@@ -12,6 +12,7 @@ VERTICAL = ("up", "down")
 PIXELS = 700  # along a picture's longer side
 MOST_SCATTERED = 300_000  # points of a mesh that are looked at
 MOST_DOTS = 300  # so few scattered points are stations, and are drawn one by one
+MOST_LABELLED = 30  # so few stations have their names beside them
 MOST_NAMED = 60  # so few numbered or named things along an axis are drawn side by side
 
 
@@ -27,6 +28,13 @@ class Axis:
     def __getitem__(self, index: np.ndarray | slice) -> "Axis":
         names = None if self.names is None else self.names[index]
         return replace(self, values=self.values[index], names=names)
+
+    @property
+    def edges(self) -> np.ndarray:
+        """Where the cells meet."""
+        middles = (self.values[1:] + self.values[:-1]) / 2
+        edges = np.r_[2 * self.values[0] - middles[0], middles, 2 * self.values[-1] - middles[-1]]
+        return edges.clip(-90, 90) if self.kind == "lat" else edges
 
 
 @dataclass(frozen=True)
@@ -78,18 +86,37 @@ def sheet_of(grid: Grid, fixed: dict[str, int]) -> Sheet:
         for a in (grid.latitude, grid.longitude)
         if a
     )
-    return _resampled(np.asarray(points), lat, _in_one_piece(lon))
+    points, lon = np.asarray(points), _in_one_piece(lon)
+    known = np.isfinite(lat + lon) & (np.abs(lat) <= 90)
+    if known.sum() > MOST_DOTS:
+        return _resampled(points, lat, lon, known)
+    names = _names(grid, dims[0]) if len(dims) == 1 and sizes[0] <= MOST_LABELLED else None
+    stations = Axis(lon, "", "lon", names)[known]
+    return Sheet(points[known], stations, Axis(lat[known], "", "lat"))
 
 
 def cropped(sheet: Sheet, values: np.ndarray) -> tuple[Sheet, np.ndarray]:
-    """A raster and its (mode, y, x) values, less the margins in which no point is used."""
+    """A raster and its (…, y, x) values, less the margins in which no point is used."""
     if sheet.y is None or sheet.points.ndim < 2:
         return sheet, values
-    rows, columns = np.nonzero(~np.isnan(values[0]))
+    used = np.isfinite(values).reshape(-1, *sheet.points.shape)[0]
+    order, along = np.arange(used.shape[1]), sheet.x
+    if along.kind == "lon" and np.ptp(along.edges) > 359 and (seam := _seam(used.sum(axis=0))):
+        order = np.roll(order, -seam)
+        along = replace(along, values=along.values[order] + 360 * (order < seam))
+    rows, columns = np.nonzero(used[:, order])
     if not len(rows) or np.ptp(rows) == 0 or np.ptp(columns) == 0:
         return sheet, values
-    y, x = (slice(used.min(), used.max() + 1) for used in (rows, columns))
-    return Sheet(sheet.points[y, x], sheet.x[x], sheet.y[y]), values[:, y, x]
+    y, x = (slice(each.min(), each.max() + 1) for each in (rows, columns))
+    return Sheet(sheet.points[y, order[x]], along[x], sheet.y[y]), values[..., y, order[x]]
+
+
+def _seam(counts: np.ndarray) -> int:
+    """The column at which to cut the globe open, so that an ocean or a continent stays whole."""
+    reach = len(counts) // 24
+    around = np.convolve(np.pad(counts, reach, "wrap"), np.ones(2 * reach + 1), "valid")
+    seam = np.lexsort((around, counts > 0))[0]
+    return int(seam) if counts[seam] < 0.6 * counts.max() else 0
 
 
 def position(grid: Grid, dim: str, index: int) -> str:
@@ -110,6 +137,8 @@ def _axis(grid: Grid, dim: str, pick: np.ndarray | slice = slice(None)) -> Axis:
     along = ((kind, array) for kind, array in named.items() if array and array.dims == (dim,))
     kind, array = next(along, ("", grid.coords.get(dim)))
     count = grid.shape[grid.dims.index(dim)]
+    if not kind and count <= MOST_NAMED and (names := _names(grid, dim)) is not None:
+        return Axis(np.arange(count), dim, names=names)[pick]
     if array and not kind and array.values.dtype.kind != "f" and count <= MOST_NAMED:
         return Axis(np.arange(count), dim, names=array.values.astype(str))[pick]
     if array is None or not array.is_numeric or np.isnan(array.values).any():
@@ -121,6 +150,11 @@ def _axis(grid: Grid, dim: str, pick: np.ndarray | slice = slice(None)) -> Axis:
         kind = "down"
     units = array.attrs.get("units", "1")
     return Axis(values[pick], dim if units == "1" else f"{dim} ({units})", kind)
+
+
+def _names(grid: Grid, dim: str) -> np.ndarray | None:
+    texts = (a for a in grid.coords.values() if a.dims == (dim,) and not a.is_numeric)
+    return next((array.values.astype(str) for array in texts), None)
 
 
 def _points_down(level: Array) -> bool:
@@ -138,16 +172,13 @@ def _in_one_piece(lon: np.ndarray) -> np.ndarray:
     return (lon - west) % 360 + west
 
 
-def _resampled(points: np.ndarray, lat: np.ndarray, lon: np.ndarray) -> Sheet:
+def _resampled(points: np.ndarray, lat: np.ndarray, lon: np.ndarray, known: np.ndarray) -> Sheet:
     """Each pixel takes the nearest point, unless it lies beyond that point's cell.
 
     Unlike drawing the cells, this needs no corners, and is not torn by seams and poles.
     """
     from scipy.spatial import KDTree
 
-    known = np.isfinite(lat + lon) & (np.abs(lat) <= 90)
-    if known.sum() <= MOST_DOTS:
-        return Sheet(points[known], Axis(lon[known], "", "lon"), Axis(lat[known], "", "lat"))
     places = np.moveaxis(unit_vectors(lat, lon), 0, -1)
     tree = KDTree(places[known], balanced_tree=False, compact_nodes=False)
     if points.ndim == 2 and min(points.shape) > 1:

@@ -28,7 +28,7 @@ def script_of(page):
     return "\n".join(steps)
 
 
-@pytest.mark.parametrize("name", ["tutorial", "python", "command-line"])
+@pytest.mark.parametrize("name", ["tutorial", "python", "command-line", "gallery"])
 def test_the_examples_run(tmp_path, name):
     run = subprocess.run(
         ["python", "-c", script_of(ROOT / f"docs/{name}.md")],

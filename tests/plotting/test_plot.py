@@ -1,5 +1,7 @@
 """Figures: what is drawn where, on every kind of grid."""
 
+from itertools import pairwise
+
 import launching
 import matplotlib
 import numpy as np
@@ -8,13 +10,15 @@ import xarray as xr
 from fields import LAT, LON, TIMES, ocean, write_field
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import to_rgb
+from matplotlib.figure import Figure
 from matplotlib.text import Text
 from mpi4py import MPI
 
 import mpieof
 from mpieof import InputError
+from mpieof.climate.time.calendars import DAY
 from mpieof.plotting import sheet
-from mpieof.plotting.subplots import LAND
+from mpieof.plotting.patterns import UNUSED
 from mpieof.readers.netcdf.file import NetcdfFile
 from mpieof.results.files import opened_result
 
@@ -22,12 +26,12 @@ NORTH, EAST = {"units": "degrees_north"}, {"units": "degrees_east"}
 SERIES = np.array([1, -2, 0.5, 3, -1, -1.5])
 
 
-def figure_of(pattern, dims, days=30, attrs=None, **coords):
+def figure_of(pattern, dims, days=30, attrs=None, how=None, **coords):
     """The figure of a field whose one regression map is `pattern`, if its extreme is positive."""
     time = "time", days * np.arange(6.0), {"units": "days since 2000-01-01", "calendar": "360_day"}
     values = np.multiply.outer(SERIES / SERIES.std(ddof=1), pattern)
     field = xr.DataArray(values, {"time": time, **coords}, ("time", *dims), "t", attrs)
-    return mpieof.pca(field, 1, weights="none", comm=MPI.COMM_SELF).plot()
+    return mpieof.pca(field, 1, weights="none", comm=MPI.COMM_SELF).plot(**how or {})
 
 
 def panel(figure, title):
@@ -37,11 +41,13 @@ def panel(figure, title):
 def seen(figure, *places):
     """What the eye finds at (x, y) places of the first map: "red", "blue", "white" or "land"."""
     canvas, axes = FigureCanvasAgg(figure), panel(figure, "EOF")
+    for line in axes.lines:
+        line.set_visible(False)
     canvas.draw()
     pixels = np.asarray(canvas.buffer_rgba())[::-1, :, :3] / 255
 
     def name(red, green, blue):
-        if np.allclose((red, green, blue), to_rgb(LAND), atol=0.01):
+        if np.allclose((red, green, blue), to_rgb(UNUSED), atol=0.01):
             return "land"
         return "red" if red > blue + 0.1 else "blue" if blue > red + 0.1 else "white"
 
@@ -67,9 +73,10 @@ def test_maps_pcs_and_spectrum_show_the_result(team, tmp_path):
         return
     share = 100 * result.explained_variance_ratio
     for name, units in (("a", "K"), ("b", "Pa")):
-        (image,) = panel(figure, f"EOF 3 ({share[2]:.1f}%), {name}").images
-        expected = maps[f"regression_{name}"].sel(mode=3)
-        np.testing.assert_allclose(image.get_array().filled(np.nan), expected, rtol=1e-6)
+        (image,) = panel(figure, f"EOF 3 ({share[2]:.1f}%), {name}").collections
+        expected, shown = maps[f"regression_{name}"].sel(mode=3), image.get_array().filled(np.nan)
+        parts = np.ones(np.array(shown.shape) // expected.shape)
+        np.testing.assert_allclose(shown, np.kron(expected, parts), rtol=1e-6)
         assert image.norm.vmin == -image.norm.vmax
         assert image.colorbar.ax.get_ylabel() == units
     limits, pc = panel(figure, "PC 3").dataLim, result.pcs[:, 2] / result.pcs[:, 2].std(ddof=1)
@@ -106,7 +113,7 @@ def test_every_grid_is_drawn_in_its_place(kind, monkeypatch):
     figure = figure_of(continents(lat, lon), dims, **coords)
     places = (200, 30), (200, -30), (100, 0), (60, 40)
     assert seen(figure, *places) == ["red", "blue", "land", "red"]
-    assert "180°" in ticks(panel(figure, "EOF").xaxis)
+    assert "180°" in [text.get_text() for text in panel(figure, "EOF").texts]
 
 
 def test_a_map_ends_where_the_points_in_use_do():
@@ -130,9 +137,19 @@ def test_levels():
     pattern = profile[:, None, None] * np.ones((7, 11))
     figure = figure_of(pattern, ("p", "y", "x"), p=levels, y=lat, x=("x", LON, EAST))
     assert panel(figure, "EOF").get_title("left").endswith("p 200 hPa")
-    np.testing.assert_allclose(panel(figure, "EOF").images[0].get_array(), 2)
+    np.testing.assert_allclose(panel(figure, "EOF").collections[0].get_array(), 2)
     section = figure_of(pattern[..., 0].T, ("y", "p"), p=levels, y=lat)
     assert seen(section, (0, 200), (0, 1000)) == ["red", "blue"]
+    chosen = figure_of(
+        pattern,
+        ("p", "y", "x"),
+        p=levels,
+        y=lat,
+        x=("x", LON, EAST),
+        how={"select": "level=500hPa"},
+    )
+    assert panel(chosen, "EOF").get_title("left").endswith("p 500 hPa")
+    np.testing.assert_allclose(panel(chosen, "EOF").collections[0].get_array(), 0.5)
     column = panel(figure_of(profile, ("p",), p=levels), "EOF")
     np.testing.assert_allclose(column.lines[-1].get_xydata(), np.c_[profile, levels[1]][::-1])
     assert column.yaxis_inverted() and panel(section, "EOF").yaxis_inverted()
@@ -144,24 +161,62 @@ def test_members_are_bars_and_stations_are_dots():
     np.testing.assert_allclose([bar.get_height() for bar in members.patches], values)
     assert ticks(members.xaxis) == ["1", "2", "101"]
     lat, lon = ("s", [50.0, 40, 45], NORTH), ("s", [10.0, 20, 30], EAST)
-    stations = figure_of(values, ("s",), lat=lat, lon=lon)
-    assert seen(stations, (10, 50), (20, 40), (20, 45)) == ["red", "blue", "white"]
+    stations = figure_of(values, ("s",), lat=lat, lon=lon, name=("s", ["Ulm", "$Vlor", "Yalta"]))
+    assert seen(stations, *panel(stations, "EOF").collections[0].get_offsets()) == [
+        "red",
+        "blue",
+        "red",
+    ]
+    assert {"Ulm", "$Vlor", "Yalta"} < {text.get_text() for text in panel(stations, "EOF").texts}
 
 
 @pytest.mark.parametrize(
-    ("days", "first"), [(1 / 24, "2000-01-01\n00:00"), (1, "2000-01-01"), (90, "2000-01")]
+    ("days", "second", "after"),
+    [(1 / 24, "2000-01-01\n02:00", 7200), (1, "2000-01-03", 2 * DAY), (90, "2000-05", 120 * DAY)],
 )
-def test_short_periods_are_labelled_with_dates(days, first):
-    axes = panel(figure_of(np.ones(2), ("x",), days), "PC 1")
-    assert ticks(axes.xaxis)[0] == first
-    np.testing.assert_allclose(axes.get_xticks(), np.linspace(0, 5 * days * 86400, 6), atol=1e-3)
+def test_short_periods_are_labelled_with_dates_that_stay_apart(days, second, after):
+    figure = figure_of(np.ones(2), ("x",), days)
+    axes = panel(figure, "PC 1")
+    assert ticks(axes.xaxis)[1] == second
+    assert axes.get_xticks()[1] - axes.dataLim.x0 == pytest.approx(after)
+    boxes = [label.get_window_extent() for label in axes.get_xticklabels()]
+    assert all(left.x1 < right.x0 for left, right in pairwise(boxes))
+    assert boxes[-1].x1 < figure.bbox.x1
 
 
 def test_no_line_crosses_the_months_left_out(team, tmp_path):
     path = write_field(team, tmp_path / "a.nc", sst=ocean())
     if figure := mpieof.pca(path, 1, months=[6, 7]).plot():
-        (stems,) = panel(figure, "PC 1").collections
-        assert len(stems.get_segments()) == 12
+        assert sum(len(stems.get_segments()) for stems in panel(figure, "PC 1").collections) == 12
+
+
+def test_a_long_series_keeps_its_extremes_in_few_strokes():
+    data = np.random.default_rng(0).standard_normal((3, 50_000))
+    result = mpieof.pca(data, 1, comm=MPI.COMM_SELF)
+    axes, pc = panel(result.plot(), "PC 1"), result.pcs[:, 0] / result.pcs.std(ddof=1)
+    np.testing.assert_allclose(axes.dataLim.intervaly, [pc.min(), pc.max()])
+    assert sum(len(stems.get_segments()) for stems in axes.collections) < 2100
+
+
+def test_each_member_has_a_line_and_their_mean_another():
+    values = np.random.default_rng(0).standard_normal((3, 8, 5))
+    field = xr.DataArray(values, {"time": np.arange(8.0)}, ("member", "time", "x"), "t")
+    result = mpieof.pca(field, 1, comm=MPI.COMM_SELF)
+    axes, pcs = panel(result.plot(), "PC 1"), result.pcs.reshape(3, 8) / result.pcs.std(ddof=1)
+    np.testing.assert_allclose([line[::2, 1] for line in axes.collections[0].get_segments()], pcs)
+    np.testing.assert_allclose(axes.lines[0].get_ydata()[::2], pcs.mean(axis=0))
+
+
+def test_the_callers_axes_and_colours(team, tmp_path):
+    result = mpieof.pca(write_field(team, tmp_path / "a.nc", sst=ocean()), 3)
+    axes = Figure().subplots(2, 2) if team.is_root else None
+    if figure := result.plot(axes=axes, cmap="PuOr", vmax=3, select={"lon": (100, 220)}):
+        assert figure is axes[0, 0].figure
+        titles = [each.get_title("left")[:5] for each in axes.flat]
+        assert titles == ["EOF 1", "PC 1", "EOF 2", "PC 2"]
+        (image,) = axes[1, 0].collections
+        assert (image.cmap.name, image.get_clim()) == ("PuOr", (-3, 3))
+        assert axes[1, 0].get_xlim() == (105, 225)
 
 
 def test_text_stays_text():
@@ -177,7 +232,7 @@ def test_text_stays_text():
 def test_a_large_grid_is_thinned(monkeypatch):
     monkeypatch.setattr(sheet, "PIXELS", 10)
     figure = figure_of(np.arange(1.0, 2001).reshape(40, 50), ("y", "x"))
-    shown = panel(figure, "EOF").images[0].get_array()
+    shown = panel(figure, "EOF").collections[0].get_array()
     np.testing.assert_allclose(shown, np.arange(1.0, 2001).reshape(40, 50)[::4, ::5])
 
 
@@ -200,6 +255,12 @@ def test_figures_that_cannot_be_made(team, tmp_path):
     result = mpieof.pca(write_field(team, tmp_path / "a.nc", sst=ocean()), 21)
     with pytest.raises(InputError, match="at most 20"):
         result.plot(modes="1-21")
+    with pytest.raises(InputError, match="no axis level"):
+        result.plot(select="level=500hPa")
+    with pytest.raises(InputError, match="far outside"):
+        result.plot(select="lat=-200")
+    with pytest.raises(InputError, match="3 axes do not suit 2 modes"):
+        result.plot(modes="1-2", axes=Figure().subplots(3))
     with pytest.raises(InputError, match=r"modes\.xyz.*png"):
         result.plot(tmp_path / "modes.xyz", 1)
     team.barrier()  # rank 0 clears the draft away
