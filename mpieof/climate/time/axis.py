@@ -220,11 +220,6 @@ class TimeAxis:
             return "no usable time"
         return f'undated times in "{self.units}"' if self.units else "undated times"
 
-    def seasons(self, kind: str) -> np.ndarray:
-        """Each step's month (0 to 11) if "monthly", or month and day (0 to 371) if "daily"."""
-        _, month, day = clock.dates_of(*self.dates(f"--anomaly {kind}"))
-        return month - 1 if kind == "monthly" else (month - 1) * 31 + day - 1
-
     def elapsed(self, reference: "TimeAxis | None" = None) -> np.ndarray:
         """Days since the first step of `reference`; without dates, the axis's own measure."""
         reference = reference or self
