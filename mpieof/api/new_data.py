@@ -76,7 +76,8 @@ def regression_on(
     inherited = {name: stored[name] for name in names}
     if stored["anomaly"] != "daily":
         del inherited["harmonics"]
-    if stored["resample"] == "monthly" and result.time.cadence == "annual":
+    coarser = result.time.cadence == "annual" and len(result.options.months) != 1
+    if stored["resample"] == "monthly" and coarser:
         del inherited["resample"]  # a recipe's monthly means, which coarser data has passed by
     same_options(team, data, given)
     options = replace(Options.of(given, inherited), gaps="zero")

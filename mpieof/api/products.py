@@ -7,11 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from mpieof.api.arguments import PathLike
 from mpieof.climate.grid import Array
 from mpieof.parallel.runlog import history_line
 from mpieof.parallel.team import Team
 from mpieof.results.decomposition import Decomposition
+from mpieof.results.documents import POLAR
 from mpieof.writers.document import Document
 from mpieof.writers.output import outputs
 
@@ -44,6 +47,15 @@ def write(document: Document, draft: Path | None) -> None:
     if draft:
         with document.team.phase("write"):
             document.write(draft)
+
+
+def as_data_array(document: Document, name: str) -> Any:
+    """One variable of a document. It is complex if the file has its amplitude and phase."""
+    whole = as_dataset(document)
+    if name in whole:
+        return whole[name]
+    amplitude, phase = (whole[name + ending] for ending in POLAR)
+    return (amplitude * np.exp(1j * phase)).drop_attrs(deep=False).rename(name)
 
 
 def as_dataset(document: Document) -> Any:

@@ -1,17 +1,23 @@
 """The samples of two inputs that belong together, for `regress` and `mca`."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 
-from mpieof.climate.samples import Samples
+from mpieof.climate.grid import Grid
+from mpieof.climate.samples import INPUT_LABEL, Samples
 from mpieof.climate.spacing import spacing_of
 from mpieof.climate.time import clock
 from mpieof.climate.time.axis import COLUMN, TimeAxis
 from mpieof.climate.time.calendars import DAY
 from mpieof.errors import InputError
 
+Months = tuple[Sequence[int], Sequence[int]]  # the `--months` that each input was chosen by
+
 
 def paired_columns(
-    first: Samples, second: Samples, lag: int, purpose: str
+    first: Samples, second: Samples, lag: int, purpose: str, months: Months = ((), ())
 ) -> tuple[np.ndarray, np.ndarray]:
     """The columns of each that pair, by member and then time. `second` is `lag` steps later.
 
@@ -19,15 +25,15 @@ def paired_columns(
     pair in order. If only one input has members, the other's columns repeat for each of them.
     """
     if first.time.calendar and second.time.calendar:
-        mine, theirs = _date_keys(first, second, lag, purpose)
+        mine, theirs = _date_keys(first, second, lag, purpose, months)
     else:
         mine, theirs = _order_keys(first.time, second.time, lag, purpose)
         mine, theirs = mine[first.step], theirs[second.step]
     if min(first.members.size, second.members.size) > 1:
-        if difference := first.members.difference(second.members):
+        if difference := _members_difference(first.members, second.members):
             raise InputError(
                 f"{purpose} pairs member with member, but they differ: {difference}. "
-                "Choose the same ones with --select."
+                "Give the same ones, in the same order."
             )
         keys, ranks = np.unique(np.r_[mine, theirs], return_inverse=True)
         mine, theirs = np.split(np.r_[first.member, second.member] * len(keys) + ranks, [len(mine)])
@@ -39,8 +45,21 @@ def paired_columns(
         raise InputError(
             f"{purpose} needs dates that both inputs have{f' at --lag {lag}' * bool(lag)}, but one "
             f"has {first.time.describe()}, and the other {second.time.describe()}."
+            + " Both steps of a pair must lie in --months."
+            * bool(lag and all(months))
         )
     return columns, other_columns
+
+
+def _members_difference(first: Grid, second: Grid) -> str | None:
+    """Why members do not pair in order. Files of two fields are free to have different names."""
+    for dim, other in zip(first.dims, second.dims, strict=False):
+        mine, theirs = first.coords.get(dim), second.coords.get(other)
+        if not (mine and theirs) or set(mine.values.tolist()) & set(theirs.values.tolist()):
+            continue
+        if INPUT_LABEL in (mine.attrs.get("long_name"), theirs.attrs.get("long_name")):
+            first = replace(first, coords={k: a for k, a in first.coords.items() if k != dim})
+    return first.difference(second)
 
 
 def _found_among(keys: np.ndarray, distinct: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -50,10 +69,16 @@ def _found_among(keys: np.ndarray, distinct: np.ndarray) -> tuple[np.ndarray, np
 
 
 def _date_keys(
-    first: Samples, second: Samples, lag: int, purpose: str
+    first: Samples, second: Samples, lag: int, purpose: str, months: Months
 ) -> tuple[np.ndarray, np.ndarray]:
     """Numbers that are equal for the columns whose dates pair."""
-    cadences = first.time.cadence, second.time.cadence
+    cadences = [first.time.cadence, second.time.cadence]
+    # Without bounds, one month of each year looks like annual data.
+    if all(
+        cadence == "monthly" or (cadence == "annual" and len(chosen) == 1)
+        for cadence, chosen in zip(cadences, months, strict=True)
+    ):
+        cadences = ["monthly", "monthly"]
     if cadences[0] != cadences[1]:
         steps = (cadence or "neither daily, monthly nor annual" for cadence in cadences)
         raise InputError(
@@ -62,12 +87,12 @@ def _date_keys(
         )
     if cadences[0] == "monthly":
         first.time.check_months_match(second.time, purpose)
-    return _date_key(first, 0, purpose), _date_key(second, lag, purpose)
+    return _date_key(first, cadences[0], 0, purpose), _date_key(second, cadences[1], lag, purpose)
 
 
-def _date_key(samples: Samples, lag: int, purpose: str) -> np.ndarray:
+def _date_key(samples: Samples, cadence: str | None, lag: int, purpose: str) -> np.ndarray:
     """The date `lag` steps before each column, as a number that means the same in any calendar."""
-    (moments, calendar), cadence = samples.valid.dates(purpose), samples.time.cadence
+    moments, calendar = samples.valid.dates(purpose)
     if cadence in ("monthly", "annual"):
         years, months, _ = clock.dates_of(moments, calendar)
         return (years * 12 + months if cadence == "monthly" else years) - lag

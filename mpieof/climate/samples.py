@@ -14,6 +14,7 @@ from mpieof.climate.time.axis import Dates, TimeAxis
 SAMPLE = "sample"
 NO_MEMBERS = Grid((), ())
 LEAD = "forecast_period"  # CF's standard name for how long after its start a forecast holds
+INPUT_LABEL = "input of the member"  # the long name of labels that are only names of files
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -39,3 +39,6 @@ RECIPES: dict[str, dict[str, Any]] = {
 # Each has a latitude and a longitude at which its first variable is stronger than that of the later
 # ones, and its sign there. Those of RMM are from Wheeler and Hendon (2004, Mon. Wea. Rev. 132).
 LANDMARKS: dict[str, list[tuple[float, float, int]]] = {"rmm": [(0, 125, -1), (0, 80, 1)]}
+
+# In these recipes each level counts as a variable, as archives keep u850 and u200 in one.
+BALANCED_BY_LEVEL = {"rmm"}

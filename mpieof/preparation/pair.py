@@ -89,7 +89,8 @@ def _shared(samples: list[Samples], chosen: PairOptions) -> list[np.ndarray]:
             f"`mca` pairs member with member, but one input has {first.members.size} and the other "
             f"{second.members.size}. Choose the same ones with --select and --with-select."
         )
-    columns = paired_columns(first, second, chosen.lag, "`mca`")
+    months = chosen.left.months, chosen.right.months
+    columns = paired_columns(first, second, chosen.lag, "`mca`", months)
     _check_enough(len(columns[0]), chosen.cca)
     if any((np.diff(each) < 0).any() for each in columns):
         raise InputError("`mca` needs the steps of both inputs in the order of their dates.")

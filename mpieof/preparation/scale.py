@@ -42,8 +42,14 @@ class Scale(RowStep):
         rows.multiply(factors)
 
 
+def point_variances(field: Field) -> np.ndarray:
+    """The variance of each point's prepared row, or 0 if it has none."""
+    with np.errstate(over="ignore"):
+        deviations = field["standard_deviation"] * field["weights"] / field["scale"]
+        return np.where(np.isnan(field["weights"]), 0, deviations**2)
+
+
 def variance_of(team: Team, field: Field) -> float:
     """The total variance of a field's prepared rows. Collective."""
     with np.errstate(over="ignore"):
-        deviations = field["standard_deviation"] * field["weights"] / field["scale"]
-        return float(team.sum(np.sum(deviations**2, where=~np.isnan(field["weights"]))))
+        return float(team.sum(point_variances(field).sum()))

@@ -30,6 +30,8 @@ def input_notes(loaded: Loaded, samples: Samples, options: Options, gaps: str) -
         notes.append(("Recipe", f"{options.recipe}: {options.recipe_words}"))
     if samples.time.dim != "column":
         notes.append(("Period", samples.time.describe()))
+    if samples.members.dims:
+        notes.append(("Samples", samples.describe()))
     if options.base_period:
         period = samples.take(np.arange(samples.size)[base_of(options, samples)]).time.describe()
         notes.append(("Base", f"fitted on {period}; the other steps are projected"))

@@ -141,3 +141,27 @@ def test_a_daily_field_gets_the_results_seasonal_means(team, tmp_path):
     days = write_field(team, tmp_path / "days.nc", times=np.arange(2160) + 0.5, sst=daily)
     winters = mpieof.pca(months, 2, season="DJF", comm=team)
     np.testing.assert_allclose(winters.regress(days).regression, winters.regression, atol=1e-3)
+
+
+@pytest.mark.parametrize("months", [((1,), ()), ((1,), (3,))])
+def test_one_month_of_each_year_pairs_by_month(months):
+    first, second = samples(TIMES[11::12] - 11, "360_day"), samples(TIMES - 11, "360_day")
+    second = second.take(np.arange(1, 72, 12)) if months[1] else second
+    mine, theirs = paired_columns(first, second, 2, "it", months)
+    later = second.time.positions[theirs] - first.time.positions[mine]
+    assert (later / 86400).tolist() == [60] * 5
+
+
+def test_members_named_by_their_files_pair_in_order(team, tmp_path):
+    sst, rain = (
+        [write_field(team, tmp_path / f"{name}{i}.nc", v=factor * ocean(i)) for i in range(2)]
+        for name, factor in [("sst", 1), ("rain", 2)]
+    )
+    modes = mpieof.pca(sst, 2, samples="files", season="DJF", comm=team)
+    assert "member 2 × time 5\n" in repr(modes)
+    maps = modes.regress(rain, samples="files")
+    np.testing.assert_allclose(maps.regression, 2 * modes.regression, atol=1e-4)
+    with pytest.raises(InputError, match="in the same order"):
+        modes.regress(sst[::-1], samples="files")
+    with pytest.raises(InputError, match="give --samples files"):
+        modes.regress(rain)

@@ -187,3 +187,20 @@ def test_rmm_has_its_order_and_signs_whichever_mode_is_stronger(team, stretch, s
     assert (np.diff(result.singular_values) > 0) == (stretch < 1)
     np.testing.assert_allclose(result.singular_values, np.linalg.norm(result.pcs, axis=0))
     assert np.diag(np.corrcoef(result.pcs.T, index[:, 120:, 0, 0])[:2, 2:]).min() > 0.95
+
+
+def test_rmm_takes_its_winds_as_levels_of_one_variable(team):
+    time, random = xr.date_range("2001", "2003"), np.random.default_rng(0)
+    coords = smooth(np.array([-10.0, 0, 10]), np.arange(0.0, 360, 72)).drop_vars("time").coords
+    olr, u850, u200 = (
+        xr.DataArray(size * random.normal(size=(len(time), 3, 5)), dims=("time", "lat", "lon"))
+        for size in (20, 1, 4)
+    )
+    winds = xr.concat([u850, u200], "level")
+    winds["level"] = "level", [850.0, 200], {"units": "hPa"}
+    apart, together = (
+        mpieof.pca(xr.Dataset(own, {"time": time, **coords}), recipe="rmm", var=[*own], comm=team)
+        for own in ({"olr": olr, "u850": u850, "u200": u200}, {"olr": olr, "u": winds})
+    )
+    assert together.total_variance == pytest.approx(3)
+    np.testing.assert_allclose(together.pcs, apart.pcs, atol=1e-5)

@@ -61,7 +61,8 @@ def join(
             for j in np.flatnonzero(files[first] != files[second])[:1]:
                 raise InputError(
                     f"{names[files[first[j]]]} and {names[files[second[j]]]} both hold "
-                    f"{time.label(first[j])}. Keep one with --overlap first or --overlap last."
+                    f"{time.label(first[j])}. Keep one with --overlap first or --overlap last. "
+                    "If they are members of an ensemble, give --samples files."
                 )
             note = f"{counted(len(repeats), 'step')} with the time of another kept (see --overlap)"
         chosen = in_order if len(filled) > 1 else np.sort(in_order)

@@ -88,7 +88,7 @@ def is_averaged(time: TimeAxis, period: Period, purpose: str) -> bool:
     if wrong.any():
         raise InputError(
             f"{purpose}: the step of {time.label(int(wrong.argmax()))} does not lie within one "
-            f"{period.noun}. Give finer data, or leave the option out."
+            f"{period.noun}. Give finer data, or a --season or --resample that holds it whole."
         )
     return single
 

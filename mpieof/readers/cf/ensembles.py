@@ -9,7 +9,7 @@ import numpy as np
 
 from mpieof.climate.grid import Array, Grid
 from mpieof.climate.region import axis_named
-from mpieof.climate.samples import LEAD, NO_MEMBERS, Samples
+from mpieof.climate.samples import INPUT_LABEL, LEAD, NO_MEMBERS, Samples
 from mpieof.climate.selection import chosen_steps
 from mpieof.climate.time import clock
 from mpieof.climate.time.axis import TimeAxis
@@ -58,15 +58,16 @@ def of_files(
         variant = dict(zip(inputs, variants, strict=True))
         choices = [variant[key] for key in keys], [PurePath(key).name for key in keys], keys
         labels = next(each for each in choices if all(each) and len(set(each)) == len(keys))
-        owners = inputs
+        owners, named_by_input = inputs, labels is not choices[0]
     elif "none" not in options.samples and all(variants) and _overlap(parts, variants):
         # By length first, so that r2i1p1f1 comes before r10i1p1f1.
         keys = labels = sorted(set(variants), key=lambda label: (len(label), label))
-        owners = variants
+        owners, named_by_input = variants, False
     else:
         return FileMembers(NO_MEMBERS, np.zeros(len(parts), int))
     dim = "file" if MEMBER in parts[0].header.dims else MEMBER
-    names = Array((dim,), np.array(labels), {"long_name": "ensemble member"})
+    about = {"long_name": INPUT_LABEL if named_by_input else "ensemble member"}
+    names = Array((dim,), np.array(labels), about)
     number = {key: i for i, key in enumerate(keys)}
     return FileMembers(
         Grid((dim,), (len(keys),), {dim: names}), np.array([*map(number.get, owners)])

@@ -59,7 +59,7 @@ def open_fields(
     choices = once_a_node(team, lambda: _choose(openers, surveys, given, name, options))
 
     sources, weightings, samples = [], [], choices[0].samples
-    notes = [("Months", ", ".join(map(str, options.months))), ("Samples", samples.describe())]
+    notes = [("Months", ", ".join(map(str, options.months)))]
     for files, parts, joined, stored, points, _, columns in choices:
         own, first = [openers[i] for i in files], int(joined.files[0])
         source: Source = VariableSource(own, parts, joined, stored)
