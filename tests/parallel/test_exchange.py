@@ -1,5 +1,7 @@
 """The all-to-all and the store that receives it."""
 
+from threading import Semaphore
+
 import numpy as np
 import pytest
 
@@ -54,11 +56,40 @@ def test_a_rank_that_all_send_to_is_not_flooded(team, monkeypatch):
     assert sum(sizes) == (1000 * team.size if team.is_root else 0)
 
 
-def test_one_reader_s_error_reaches_every_rank(team):
+def test_an_even_round_makes_two_calls_and_pickles_nothing(team, monkeypatch):
+    for pickling in ("alltoall", "allgather", "gather", "broadcast"):
+        monkeypatch.setattr(team, pickling, None)
+    rows = 100 * team.size
+    pieces = [Piece(range(rows), range(i, i + 1), np.ones((rows, 1))) for i in range(10)]
+    before = team.tally.collectives
+    deliver(team, pieces, team.split(rows), lambda piece: None, limit=8 * rows)
+    monkeypatch.undo()
+    assert team.tally.collectives - before == (2 * 10 + 1 if team.size > 1 else 0)
+
+
+def test_the_next_piece_is_read_while_the_last_travels(team, monkeypatch):
+    read, exchange, overlapped = Semaphore(0), team.exchange, []
+
+    def pieces():
+        for column in range(3):
+            yield Piece(range(team.size), range(column, column + 1), np.ones((team.size, 1)))
+            read.release()
+
+    def waiting(*buffers):
+        overlapped.append(read.acquire(timeout=10))
+        exchange(*buffers)
+
+    monkeypatch.setattr(team, "exchange", waiting)
+    deliver(team, pieces(), team.split(team.size), lambda piece: None, 10**6, overlap=True)
+    assert overlapped == ([True] * 3 if team.size > 1 else [])
+
+
+@pytest.mark.parametrize("overlap", [False, True])
+def test_one_reader_s_error_reaches_every_rank(team, overlap):
     def pieces():
         yield Piece(range(8), range(team.rank, team.rank + 1), np.ones((8, 1)))
         if team.rank == team.size - 1:
             raise InputError("cut short")
 
     with pytest.raises(InputError, match="cut short"):
-        deliver(team, pieces(), team.split(8), lambda piece: None, limit=1000)
+        deliver(team, pieces(), team.split(8), lambda piece: None, limit=1000, overlap=overlap)

@@ -1,7 +1,7 @@
 """Avro's codecs, applied a chunk at a time.
 
 fastavro inflates a block whole, which for a long record takes twice its size in memory, and it
-does not check snappy's CRC.
+does not check snappy's CRC. No library inflates raw snappy in parts, so `_snappy_segments` does.
 """
 
 import bz2

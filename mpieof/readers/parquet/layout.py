@@ -133,6 +133,9 @@ class Layout:
         """Where a row starts, with the headers that come before it. Rows lie end to end."""
         if row == self.rows:
             return self.end
+        group, start = self._group(row)
+        if row == group.start:
+            return start
         _, offset, headers = next(self.runs(row, row + 1))
         return min([offset, *(place for place, _ in headers)])
 
