@@ -12,7 +12,6 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from mpieof.errors import InputError
-from mpieof.options.terms import Term
 from mpieof.parallel.team import Team
 from mpieof.plotting.canvas import LETTER, PLAIN, inches, new_figure
 from mpieof.plotting.panels import Panel, panels_of

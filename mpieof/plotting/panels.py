@@ -8,7 +8,6 @@ import numpy as np
 
 from mpieof.climate.grid import Grid
 from mpieof.climate.region import Region, axes_of, axis_named
-from mpieof.options.terms import Term
 from mpieof.parallel.pieces import slices
 from mpieof.parallel.team import Team
 from mpieof.plotting.sheet import Sheet, cropped, position, sheet_of, shown_dims
