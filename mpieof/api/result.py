@@ -230,13 +230,13 @@ class Result(Decomposition):
         team, have = self.team, self.modes
         with team.agreed():
             rows = 4 if axes is None else len(np.array(axes, object, ndmin=1))
-            terms = Options.of({"select": select or ()}).select
+            selectors = Options.of({"select": select or ()}).select
         usual = range(1, min(have, team.broadcast(rows)) + 1)
         with team.agreed():
             chosen = parse_modes(usual if modes is None else modes, have)
         colours = {"cmap": cmap, "vmin": vmin, "vmax": vmax}
         style = {name: value for name, value in colours.items() if value is not None}
-        team.require_same(modes=chosen, select=list(map(str, terms)))
+        team.require_same(modes=chosen, select=list(map(str, selectors)))
         if len(chosen) > MOST_MODES_DRAWN:
             raise InputError(
                 f"a figure holds at most {MOST_MODES_DRAWN} modes. Choose fewer with --modes."
@@ -244,7 +244,7 @@ class Result(Decomposition):
         with drafts(team, [path], overwrite, sources(self)) as (draft,), team.phase("draw"):
             with team.agreed():
                 chart = kind_of(self).plot(self, [mode - 1 for mode in chosen])
-            figure = draw(team, chart, terms, axes, style)
+            figure = draw(team, chart, selectors, axes, style)
             if draft:
                 team.on_root(lambda: save_figure(figure, draft))
         return figure

@@ -12,6 +12,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from mpieof.errors import InputError
+from mpieof.options.selectors import Selector
 from mpieof.parallel.team import Team
 from mpieof.plotting.canvas import LETTER, PLAIN, inches, new_figure
 from mpieof.plotting.panels import Panel, panels_of
@@ -32,7 +33,9 @@ class Cell(NamedTuple):
     beside: float = EDGE
 
 
-def draw(team: Team, chart: Chart, select: Sequence[Term], axes: Any, style: dict[str, Any]) -> Any:
+def draw(
+    team: Team, chart: Chart, select: Sequence[Selector], axes: Any, style: dict[str, Any]
+) -> Any:
     """The figure on rank 0, which is sent only the points that it shows. Collective."""
     panels = panels_of(team, chart, select)
     with team.agreed():

@@ -8,6 +8,7 @@ import numpy as np
 
 from mpieof.climate.grid import Grid
 from mpieof.climate.region import Region, axes_of, axis_named
+from mpieof.options.selectors import Selector
 from mpieof.parallel.pieces import slices
 from mpieof.parallel.team import Team
 from mpieof.plotting.sheet import Sheet, cropped, position, sheet_of, shown_dims
@@ -29,17 +30,17 @@ class Panel(NamedTuple):
     opacity: np.ndarray | None = None
 
 
-def panels_of(team: Team, chart: Chart, select: Sequence[Term]) -> list[list[list[Panel]]]:
+def panels_of(team: Team, chart: Chart, select: Sequence[Selector]) -> list[list[list[Panel]]]:
     """Each row's panels, in groups that share a scale. Only rank 0 gets any. Collective."""
     by_field = [
         [list(pictures) for _, pictures in groupby(row.pictures, lambda each: id(each.field))]
         for row in chart.rows
     ]
     grids = [pictures[0].field.grid for pictures in by_field[0]]
-    for term in select:
-        if not any(axis_named(grid, term.axis) for grid in grids):
+    for selector in select:
+        if not any(axis_named(grid, selector.axis) for grid in grids):
             known = ", ".join(dict.fromkeys(name for grid in grids for name in axes_of(grid)))
-            raise term.error(f"the maps have no axis {term.axis}. They have: {known}.")
+            raise selector.error(f"the maps have no axis {selector.axis}. They have: {known}.")
     rows: list[list[list[Panel]]] = [[] for _ in chart.rows]
     for column in zip(*by_field, strict=True):
         pictures = [picture for group in column for picture in group]
@@ -76,7 +77,7 @@ def _groups(
 
 
 def _gathered(
-    team: Team, pictures: list[Picture], select: Sequence[Term]
+    team: Team, pictures: list[Picture], select: Sequence[Selector]
 ) -> tuple[Sheet, np.ndarray, str]:
     """One field's sheet; its pictures' real parts, imaginary parts and marks; its layer's name."""
     grid, points = pictures[0].field.grid, pictures[0].field.points
@@ -96,8 +97,8 @@ def _gathered(
     return *cropped(sheet, layers), place
 
 
-def _chosen(grid: Grid, select: Sequence[Term]) -> dict[str, np.ndarray]:
-    """The indices that the terms keep, along each dimension that they narrow."""
+def _chosen(grid: Grid, select: Sequence[Selector]) -> dict[str, np.ndarray]:
+    """The indices that the selectors keep, along each dimension that they narrow."""
     if not select:
         return {}
     indices = Region.of(grid, select).indices
