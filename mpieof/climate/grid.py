@@ -64,7 +64,7 @@ class Array:
     def spread_over(self, dims: tuple[str, ...]) -> np.ndarray:
         """The values as a view that broadcasts against an array with these dimensions."""
         ordered = self.values.transpose([self.dims.index(d) for d in dims if d in self.dims])
-        return np.expand_dims(ordered, [i for i, d in enumerate(dims) if d not in self.dims])
+        return np.expand_dims(ordered, tuple(i for i, d in enumerate(dims) if d not in self.dims))
 
 
 @dataclass(frozen=True)

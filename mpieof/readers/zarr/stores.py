@@ -110,7 +110,7 @@ def guarded(array: AsyncArray) -> StorePath:
     last = metadata.compressor if metadata.zarr_format == 2 else metadata.codecs[-1]
     if "blosc" in type(last).__name__.lower():
         length_of = _blosc_length
-    elif isinstance(last, ShardingCodec) and last.index_location.value == "start":
+    elif isinstance(last, ShardingCodec) and "start" in str(last.index_location):  # or an enum
         length_of = partial(_shard_length, prod(array.shards or ()) // prod(array.chunks))
     return StorePath(_Strict(array.store, length_of), array.path)
 
