@@ -28,7 +28,7 @@ def add_commands(commands: Any) -> None:
         commands,
         _run,
         "run",
-        "run every method × k of an experiment file, skipping what is finished",
+        "run the experiments of a file, skipping what is finished",
         "srun -n 960 python -m mpieof run mpieof.toml --platform cori",
     )
     parser.add_argument(

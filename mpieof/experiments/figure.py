@@ -9,7 +9,7 @@ from matplotlib.ticker import LogLocator
 
 from mpieof.experiments.history import Run
 from mpieof.experiments.report import phases_of
-from mpieof.options import options_with
+from mpieof.options import completed, options_with
 from mpieof.plotting.canvas import new_figure
 
 MAX_HEIGHT_INCHES = 100
@@ -47,7 +47,8 @@ def _scaling_series(runs: list[Run]) -> list[list[Run]]:
     groups = defaultdict(list)
     for run in sorted(runs, key=lambda run: run.ranks):
         if run.status == "finished":
-            choices = [run.settings.get(key) for key in ("platform", *options_with("solver"))]
+            settings = completed(run.settings)
+            choices = [settings.get(key) for key in ("platform", *options_with("solver"))]
             groups[run.command, run.matrix, str(choices)].append(run)
     return [group for group in groups.values() if group[0].ranks < group[-1].ranks]
 

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Iterator
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -22,16 +23,27 @@ HASHED_BYTES = 64 * MIB
 
 def fingerprints(sweep: Sweep) -> list[dict[str, Any]]:
     """For each experiment, all that its answer depends on, with files in place of their names."""
-    home, shared = sweep.path.parent, sweep.experiments[0].options.settings
-    resources = options_with("resource")
-    files = {"inputs": _digest(sweep.inputs, home)}
-    for name in options_with("path"):
-        if name not in resources and names_a_path(name, value := shared[name]):
-            file, variable = weights_file(value)
-            files[name] = _digest([file], home) + variable
-    marks = [experiment.options.settings | files for experiment in sweep.experiments]
-    kept = [{name: mark[name] for name in mark if name not in resources} for mark in marks]
-    return json.loads(json.dumps(kept))  # as they come back from a result
+    digest, resources = cache(partial(_digest, home=sweep.path.parent)), options_with("resource")
+    marks = []
+    for experiment in sweep.experiments:
+        settings = experiment.options.settings
+        mark = {name: settings[name] for name in settings if name not in resources}
+        mark["inputs"] = digest(tuple(experiment.inputs))
+        if "files" in experiment.options.samples:  # then it matters which pattern a file matched
+            mark["inputs"] += str([len(paths) for paths in experiment.matches])
+        for name in options_with("path"):
+            if names_a_path(name, mark.get(name)):
+                file, variable = weights_file(mark[name])
+                mark[name] = digest((file,)) + variable
+        marks.append(mark)
+    return marks
+
+
+def effective(settings: dict[str, Any], has_gaps: bool = True) -> dict[str, Any]:
+    """Settings of any release in today's terms, without the options that had nothing to act on."""
+    whole = json.loads(json.dumps(completed(settings)))
+    idle = ["gaps"] * (not has_gaps) + ["harmonics"] * (whole["anomaly"] != "daily")
+    return {name: value for name, value in whole.items() if name not in idle}
 
 
 def staleness(result: Path, fingerprint: dict[str, Any]) -> str | None:
@@ -44,11 +56,8 @@ def staleness(result: Path, fingerprint: dict[str, Any]) -> str | None:
         return "was not made by `mpieof run`"
     if "samples" not in stored and _has_members_as_points(result):
         stored = stored | {"samples": ["none"]}
-    stored = json.loads(json.dumps(completed(stored)))
-    # An option that had nothing to act on cannot have changed the answer.
-    idle = ["gaps"] * (not gaps) + ["harmonics"] * (stored["anomaly"] != "daily")
-    stored |= {name: fingerprint[name] for name in idle}
-    changed = [name for name, value in fingerprint.items() if stored.get(name) != value]
+    stored, wanted = effective(stored, gaps > 0), effective(fingerprint, gaps > 0)
+    changed = [name for name, value in wanted.items() if stored.get(name, value) != value]
     return f"was made with other {' and '.join(changed)}" if changed else None
 
 
@@ -60,7 +69,7 @@ def _has_members_as_points(result: Path) -> bool:
         return any(is_ensemble(dim, headers[dim].attrs if dim in headers else {}) for dim in dims)
 
 
-def _digest(paths: list[Path], home: Path) -> str:
+def _digest(paths: tuple[Path, ...], home: Path) -> str:
     files = [(file, path) for path in paths if not url_of(path) for file in _files(path)]
     stats = [_stat(file) for file, _ in files]
     small = sum(stat.st_size for stat in stats) <= HASHED_BYTES

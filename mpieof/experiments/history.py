@@ -8,9 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from mpieof.errors import InputError, blaming
+from mpieof.experiments.fingerprint import effective
 from mpieof.options import options_with
 
-_NOT_OF_THE_MATRIX = {"output", *options_with("solver"), *options_with("resource")}
+# Of the options that leave the prepared matrix as it is, these make another one of it to solve.
+_OF_THE_OPERATOR = {"hilbert", "lags", "lag_step"}
+_NOT_OF_THE_MATRIX = {"output", *options_with("solver"), *options_with("resource")} - _OF_THE_OPERATOR
 # A killed job may leave half a line, and older versions then wrote the next event on that line.
 _BETWEEN_EVENTS = re.compile(r'\n|(?=\{"event": ")')
 _START = '{"event": "start"'
@@ -32,6 +35,7 @@ class Run:
     peak_memory: int = 0
     singular_values: list[float] = field(default_factory=list)
     residual: float | None = None  # the largest
+    has_gaps: bool = True  # unless some run of the same data says otherwise
 
     @property
     def total(self) -> float:
@@ -41,7 +45,11 @@ class Run:
     @property
     def matrix(self) -> str:
         """Text that is equal for runs on the same prepared matrix."""
-        facts = self.settings.get("fingerprint", self.settings)
+        return self.facts(self.has_gaps)
+
+    def facts(self, with_gaps: bool) -> str:
+        """The inputs and the preparation, in the same terms whichever release wrote the log."""
+        facts = effective(self.settings.get("fingerprint", self.settings), with_gaps)
         return json.dumps({key: facts[key] for key in sorted(facts.keys() - _NOT_OF_THE_MATRIX)})
 
     def add(self, event: dict[str, Any]) -> None:
@@ -56,6 +64,7 @@ class Run:
             case "result":
                 self.singular_values = [float(value) for value in event["singular_values"]]
                 self.residual = max(map(float, event["residual"]))
+                self.has_gaps = event.get("gaps") != 0
             case "end":
                 self.status = "finished"
             case "failure":
@@ -80,6 +89,10 @@ def read_runs(logs: list[Path]) -> list[Run]:
     runs = [run for log, name in zip(logs, names, strict=True) for run in _runs_in(log, name)]
     if not runs:
         raise InputError(f"{logs[0]} holds no run. Give a log from `mpieof run` or --event-log.")
+    # The default for gaps has changed, and older logs do not say whether there were any.
+    complete = {run.facts(with_gaps=False) for run in runs if not run.has_gaps}
+    for run in runs:
+        run.has_gaps = run.facts(with_gaps=False) not in complete
     return runs
 
 

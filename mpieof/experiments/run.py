@@ -1,33 +1,37 @@
-"""Running a sweep: read once, then solve whatever is not finished."""
+"""Running whatever is not finished of a sweep, with one reading for each prepared matrix."""
 
+import gc
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from mpieof.analysis import Prepared, prepare, solve
+from mpieof.api.arguments import files_behind
 from mpieof.errors import InputError, blaming
 from mpieof.experiments.fingerprint import fingerprints, staleness
 from mpieof.experiments.platforms import Platform
-from mpieof.experiments.sweep import Experiment, Sweep
+from mpieof.experiments.sweep import Experiment, Sweep, by_matrix
 from mpieof.kinds.table import summarize, write_result
-from mpieof.options import Options
 from mpieof.parallel.runlog import logged, recording_failure
 from mpieof.parallel.team import Team
 from mpieof.preparation.memory import confine
+from mpieof.results.files import read_settings
 from mpieof.runtime.sizes import counted
 from mpieof.writers.output import outputs
 
 
 @dataclass
 class _Task:
-    """An experiment still to do. Its result is claimed and its logs are open before any reading."""
+    """An experiment still to do. Its result is claimed before any reading."""
 
     experiment: Experiment
     fingerprint: dict[str, Any]
     stale: bool
+    draft: Path = Path()
+    failure: str = ""
     claim: ExitStack = field(default_factory=ExitStack)
     logs: ExitStack = field(default_factory=ExitStack)
 
@@ -39,28 +43,45 @@ def run_sweep(team: Team, sweep: Sweep, overwrite: bool, say: Callable[[str], No
         return
     if safe_memory := sweep.platform.usable_memory:
         confine(team, safe_memory)
-    memory = tasks[0].experiment.options.memory
-    plans = [replace(task.experiment.options, memory=memory) for task in tasks]
-    failures = []
+    by_name = {task.experiment.name: task for task in tasks}
     with ExitStack() as remaining:
-        drafts = [_claim(team, sweep, task, remaining) for task in tasks]
-        for task, options in zip(tasks, plans, strict=True):
-            _open_logs(team, sweep, task, options, remaining)
-        prepared = _prepare_for_all(team, sweep, tasks, plans)
+        for task in tasks:
+            claim = outputs(team, [task.experiment.result], task.stale, sweep.inputs)
+            [task.draft] = remaining.enter_context(task.claim).enter_context(claim)
+        for experiments in by_matrix([task.experiment for task in tasks]):
+            group = [by_name[experiment.name] for experiment in experiments]
+            try:
+                _run_group(team, sweep, group, say)
+            except InputError as error:  # such as an empty region; the others still get their turn
+                for task in group:
+                    task.failure = str(error)
+                if team.is_root and len(group) < len(tasks):
+                    say(f"\n== {', '.join(each.name for each in experiments)} ==\nfailed: {error}")
+            gc.collect()  # the next matrix needs this one's memory
+    if failed := [task for task in tasks if task.failure]:
+        first, total = failed[0], counted(len(tasks), "experiment")
+        raise InputError(
+            f"{len(failed)} of {total} failed, first {first.experiment.name}: {first.failure}"
+        )
+
+
+def _run_group(team: Team, sweep: Sweep, tasks: list[_Task], say: Callable[[str], None]) -> None:
+    """Run experiments that share a prepared matrix."""
+    with ExitStack() as remaining:
+        for task in tasks:
+            remaining.enter_context(task.claim)
+            _open_logs(team, sweep, task, remaining)
+        prepared = _prepare_for_all(team, tasks)
         shared = list(team.phases)
-        for task, options, draft in zip(tasks, plans, drafts, strict=True):
+        for task in tasks:
             team.event_log, team.phases = task.experiment.event_log, list(shared)
             try:
                 with task.logs, task.claim:
-                    text = _solve(team, prepared, task, options, draft)
-            except InputError as error:  # the data is read, so the others still get their turn
-                failures.append(f"{task.experiment.name}: {error}")
-                text = f"failed: {error}"
+                    text = _solve(team, prepared, task)
+            except InputError as error:
+                task.failure, text = str(error), f"failed: {error}"
             if team.is_root:
                 say(f"\n== {task.experiment.name} ==\n{text}")
-    if failures:
-        total = counted(len(tasks), "experiment")
-        raise InputError(f"{len(failures)} of {total} failed, first {failures[0]}")
 
 
 def _unfinished(sweep: Sweep, overwrite: bool, say: Callable[[str], None]) -> list[_Task]:
@@ -82,6 +103,8 @@ def _unfinished(sweep: Sweep, overwrite: bool, say: Callable[[str], None]) -> li
             "--overwrite, which redoes only stale results."
         )
     for task in tasks:
+        if reference := task.experiment.options.align_to:  # a wrong file is to cost no time
+            read_settings(Path(reference))
         for directory in (task.experiment.result.parent, task.experiment.event_log.parent):
             with blaming(f"cannot make the directory {directory}"):
                 directory.mkdir(exist_ok=True)
@@ -89,17 +112,10 @@ def _unfinished(sweep: Sweep, overwrite: bool, say: Callable[[str], None]) -> li
     return tasks
 
 
-def _claim(team: Team, sweep: Sweep, task: _Task, remaining: ExitStack) -> Path:
-    claim = outputs(team, [task.experiment.result], task.stale, sweep.inputs)
-    return remaining.enter_context(task.claim).enter_context(claim)[0]
-
-
-def _open_logs(
-    team: Team, sweep: Sweep, task: _Task, options: Options, remaining: ExitStack
-) -> None:
+def _open_logs(team: Team, sweep: Sweep, task: _Task, remaining: ExitStack) -> None:
     experiment, logs = task.experiment, remaining.enter_context(task.logs)
-    settings = options.settings | {
-        "inputs": sweep.inputs,
+    settings = experiment.options.settings | {
+        "inputs": experiment.inputs,
         "platform": sweep.platform.name,
         "fingerprint": task.fingerprint,
     }
@@ -122,12 +138,11 @@ def _append(log: Path, text: str) -> None:
         print(text, file=file)
 
 
-def _prepare_for_all(
-    team: Team, sweep: Sweep, tasks: list[_Task], plans: list[Options]
-) -> Prepared:
+def _prepare_for_all(team: Team, tasks: list[_Task]) -> Prepared:
     """Read and prepare. The first event log gets the phases as they end, the others afterwards."""
     team.event_log, team.phases = tasks[0].experiment.event_log, []
-    prepared = prepare(team, sweep.inputs, plans[0], plans)
+    plans = [task.experiment.options for task in tasks]
+    prepared = prepare(team, tasks[0].experiment.locations, plans[0], plans)
     for task in tasks[1:]:
         team.event_log = task.experiment.event_log
         for phase in team.phases:
@@ -135,11 +150,12 @@ def _prepare_for_all(
     return prepared
 
 
-def _solve(team: Team, prepared: Prepared, task: _Task, options: Options, draft: Path) -> str:
+def _solve(team: Team, prepared: Prepared, task: _Task) -> str:
     """Write one result's draft, and return its summary."""
-    result = solve(prepared, options)
+    result = solve(prepared, task.experiment.options)
+    result.inputs = tuple(files_behind(team, task.experiment.locations, task.experiment.options))
     result.settings = result.settings | {"fingerprint": task.fingerprint}
-    write_result(result, draft)
+    write_result(result, task.draft)
     text = summarize(result, timed=True)
     team.on_root(lambda: _append(task.experiment.console_log, f"{text}\n"))
     return text

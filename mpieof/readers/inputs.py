@@ -22,6 +22,7 @@ from mpieof.readers.parts import part_files
 from mpieof.readers.plain import matrices
 from mpieof.readers.source import Checks, Input
 from mpieof.readers.watch import Watch
+from mpieof.runtime.lustre import striping_advice
 
 
 @dataclass
@@ -177,6 +178,8 @@ def outline(data: Any) -> Any:
 
 def _locations(team: Team, data: Any) -> Locations | None:
     """What `data` names, with patterns expanded."""
+    if isinstance(data, Locations):
+        return data
     if (items := _named(data)) is None:
         return None
 
@@ -213,6 +216,8 @@ def open_input(team: Team, data: Any, options: Options) -> Input:
     opened = _open(team, data, locations, options)
     for source in opened.sources:
         source.checks = Checks(options.valid_range, options.missing_value, watch.confirm_unchanged)
+    if locations and (advice := team.on_root(lambda: striping_advice(map(Path, locations)))):
+        opened.notes.append(("Striping", advice))
     return opened
 
 

@@ -5,7 +5,7 @@ Where there is no `lfs`, or it refuses a path because that is not on Lustre, not
 
 import shlex
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 from mpieof.runtime.sizes import GIB, format_size
@@ -32,10 +32,10 @@ def stripe(path: Path, nbytes: int) -> None:
         _lfs("setstripe", "-c", str(count), "-S", _STRIPE_SIZE, str(path.absolute()))
 
 
-def striping_advice(inputs: Sequence[Path]) -> str | None:
+def striping_advice(inputs: Iterable[Path]) -> str | None:
     """What to do if much of an input is one large file on one stripe. Many files spread anyway."""
-    sizes = {path: path.stat().st_size for path in inputs if path.is_file()}
-    if not sizes:
+    files = filter(Path.is_file, inputs) if shutil.which("lfs") else ()
+    if not (sizes := {path: path.stat().st_size for path in files}):
         return None
     path = max(sizes, key=sizes.__getitem__)
     size, count = sizes[path], stripes_for(sizes[path])

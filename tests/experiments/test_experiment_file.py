@@ -6,7 +6,7 @@ import pytest
 
 from mpieof import InputError
 from mpieof.experiments.config import read_config
-from mpieof.experiments.sweep import read_sweep
+from mpieof.experiments.sweep import by_matrix, read_sweep
 
 GIB = 2**30
 CLEAN = 'name = "ocean"\ninputs = ["a.h5"]\nmethod = ["exact", "randomized"]\nk = [10, 20]\n'
@@ -68,7 +68,15 @@ def test_files_as_people_save_them(home, text):
         ("nodes = 3", ["nodes", "[platform.NAME]"]),
         ("k = [10, 0]", ["-k 0"]),
         ("k = []", ["at least one"]),
-        ("seed = [1, 2]", ["--seed"]),
+        ("seed = [1, 2]", ["--seed", "[sweep]"]),
+        ("sweep = 1", ["a table"]),
+        ("sweep.seed = 1", ["[sweep]", "a list"]),
+        ("sweep.sesaon = [1]", ["[sweep]", "season?"]),
+        ("sweep.seed = [1, -1]", ["--seed -1"]),
+        ("sweep.seed = [1, 1]", ["share a name"]),
+        ("sweep.seed = {'a/b' = 1}", ["file names"]),
+        ("seed = 1\nsweep.seed = [2]", ["under [sweep] too"]),
+        (CLEAN + "lags = 2\nsweep.hilbert = [false, true]", ["hilbert=true", "go together"]),
         ("time-dim = 't'\ntime_dim = 't'", ["twice"]),
         ('name = "../up"', ["name", "no /"]),
         ('name = "{rank}"', ["{ranks}"]),
@@ -139,3 +147,32 @@ def test_the_shipped_example(home):
     (home / "ocean.h5").touch()
     example = Path(__file__).parents[2] / "launch/mpieof.toml"
     assert len(sweep_of(home, example.read_text()).experiments) == 4
+
+
+def test_any_option_is_swept(home):
+    text = """inputs = "a.h5"
+    [sweep]
+    select = { tropics = "lat=-30:30", atlantic = ["lat=20:80", "lon=-90:40"] }
+    season = ["DJF", false]
+    k = [2, 3]
+    [platform.cori]
+    season = "JJA"
+    sweep.recipe = ["rmm"]
+    """
+    experiments = sweep_of(home, text).experiments
+    assert [each.name for each in experiments[:3]] == [
+        "mpieof-tropics-season=DJF-exact-2",
+        "mpieof-tropics-season=DJF-exact-3",
+        "mpieof-tropics-season=false-exact-2",
+    ]
+    last = experiments[-1].options
+    assert (last.select, last.season, last.k) == (("lat=20:80", "lon=-90:40"), (), 3)
+    assert [len(group) for group in by_matrix(experiments)] == [2] * 4
+    on_cori = sweep_of(home, text, "cori").experiments
+    assert on_cori[0].name == "mpieof-tropics-recipe=rmm-exact-2"
+    assert {each.options.season for each in on_cori} == {(6, 7, 8)}
+
+
+def test_each_recipe_brings_its_own_k(home):
+    experiments = sweep_of(home, 'inputs = "a.h5"\nsweep.recipe = ["rmm", "nao"]').experiments
+    assert [each.options.k for each in experiments] == [2, 10]
