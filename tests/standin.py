@@ -11,12 +11,11 @@ import os
 import pickle
 import sys
 import threading
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from queue import SimpleQueue
 from unittest.mock import patch
 
 import numpy as np
@@ -25,8 +24,6 @@ from threadpoolctl import threadpool_limits
 
 from mpieof.parallel import machine
 from mpieof.parallel import team as team_module
-
-DEADLINE_SECONDS = 600  # only ends a hang
 
 
 @dataclass
@@ -54,34 +51,57 @@ class _EndedError(BaseException):
     """Another rank has failed."""
 
 
+class _Turns:
+    """Lets one thread run at a time. Each has a gate, which the one before it opens."""
+
+    def __init__(self):
+        self.ready = deque()
+        self.waiting = set()
+        self.failures = []
+
+    def new_gate(self):
+        gate = threading.Lock()
+        gate.acquire()
+        return gate
+
+    def hand_over(self):
+        if not self.ready and self.waiting:
+            self.failures.append(AssertionError(f"{len(self.waiting)} ranks would wait for ever"))
+            self.ready.extend(self.waiting)
+            self.waiting.clear()
+        if self.ready:
+            self.ready.popleft().release()
+
+
+class _Inbox:
+    """The messages that one rank has from one other, or from a communicator's collectives."""
+
+    def __init__(self, turns):
+        self._turns, self._messages, self._gate = turns, deque(), turns.new_gate()
+
+    def put(self, message):
+        self._messages.append(message)
+        if self._gate in self._turns.waiting:
+            self._turns.waiting.remove(self._gate)
+            self._turns.ready.append(self._gate)
+
+    def get(self):
+        if not self._messages:
+            self._turns.waiting.add(self._gate)
+            self._turns.hand_over()
+            self._gate.acquire()
+        if not self._messages:
+            raise _EndedError
+        return self._messages.popleft()
+
+
 class _World:
     """What the ranks of a communicator share."""
 
-    def __init__(self, size, turn, worlds):
-        self.size, self.turn, self.worlds = size, turn, worlds
-        self.arrived = {}
-        self.inboxes = defaultdict(SimpleQueue)  # by sender, or None for a collective, and receiver
-        self.ended = False
-        worlds.append(self)
-
-    def wait(self, sender, rank):
-        inbox = self.inboxes[sender, rank]
-        if self.ended:
-            raise _EndedError
-        self.turn.release()
-        try:
-            message = inbox.get(timeout=DEADLINE_SECONDS)
-        finally:
-            self.turn.acquire()
-        if self.ended:
-            raise _EndedError
-        return message
-
-    def end(self):
-        for world in self.worlds:
-            world.ended = True
-            for inbox in world.inboxes.values():
-                inbox.put(None)
+    def __init__(self, size, turns):
+        self.size, self.turns, self.arrived = size, turns, {}
+        # By sender, or None for a collective, and receiver.
+        self.inboxes = defaultdict(lambda: _Inbox(turns))
 
 
 class Communicator:
@@ -103,7 +123,7 @@ class Communicator:
             for rank, answer in enumerate(combine(offers)):
                 world.inboxes[None, rank].put(answer)
             sys.setprofile(profiler)
-        return world.wait(None, self._rank)
+        return world.inboxes[None, self._rank].get()
 
     def _to_all(self, name, mine, combine):
         return self._meet(name, mine, lambda offers: [combine(offers)] * len(offers))
@@ -128,10 +148,7 @@ class Communicator:
 
     def Split_type(self, _):
         def split(nodes):
-            world = self._world
-            parts = {
-                node: _World(n, world.turn, world.worlds) for node, n in Counter(nodes).items()
-            }
+            parts = {node: _World(n, self._world.turns) for node, n in Counter(nodes).items()}
             return [(parts[node], nodes[:rank].count(node)) for rank, node in enumerate(nodes)]
 
         return Communicator(*self._meet("Split_type", self._node, split), self._counts, self._node)
@@ -203,13 +220,14 @@ class Communicator:
         self._world.inboxes[self._rank, rank].put(self._packed(value))
 
     def recv(self, source, tag):
-        return self._unpacked("recv", self._world.wait(source, self._rank))
+        return self._unpacked("recv", self._world.inboxes[source, self._rank].get())
 
 
 def run_job(ranks, function, ranks_per_node=16, node_memory=2**37):
     """Call `function(team)` on every rank, and raise the first failure."""
-    job, failures = Job([None] * ranks, [Counts() for _ in range(ranks)]), []
-    world = _World(ranks, threading.Lock(), [])
+    job, turns = Job([None] * ranks, [Counts() for _ in range(ranks)]), _Turns()
+    world, gates = _World(ranks, turns), [turns.new_gate() for _ in range(ranks)]
+    turns.ready.extend(gates)
 
     def run_rank(rank):
         counts = job.counts[rank]
@@ -217,14 +235,14 @@ def run_job(ranks, function, ranks_per_node=16, node_memory=2**37):
         def count_call(frame, event, argument):
             counts.calls += event in ("call", "c_call")
 
-        with world.turn:
-            sys.setprofile(count_call if rank in (0, ranks - 1) else None)
-            try:
-                comm = Communicator(world, rank, counts, rank // ranks_per_node)
-                job.answers[rank] = function(team_module.Team(comm))
-            except BaseException as error:
-                failures.append(error)
-                world.end()
+        gates[rank].acquire()
+        sys.setprofile(count_call if rank in (0, ranks - 1) else None)
+        try:
+            comm = Communicator(world, rank, counts, rank // ranks_per_node)
+            job.answers[rank] = function(team_module.Team(comm))
+        except BaseException as error:
+            turns.failures.append(error)
+        turns.hand_over()
 
     team_module.allow_many_descriptors()
     with ExitStack() as stack:
@@ -234,11 +252,12 @@ def run_job(ranks, function, ranks_per_node=16, node_memory=2**37):
         before = _system_counts()
         for thread in threads:
             thread.start()
+        turns.hand_over()
         for thread in threads:
             thread.join()
         job.system = {name: count - before[name] for name, count in _system_counts().items()}
-    if failures:
-        raise failures[0]
+    if turns.failures:
+        raise turns.failures[0]
     return job
 
 

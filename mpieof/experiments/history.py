@@ -13,7 +13,11 @@ from mpieof.options import options_with
 
 # Of the options that leave the prepared matrix as it is, these make another one of it to solve.
 _OF_THE_OPERATOR = {"hilbert", "lags", "lag_step"}
-_NOT_OF_THE_MATRIX = {"output", *options_with("solver"), *options_with("resource")} - _OF_THE_OPERATOR
+_NOT_OF_THE_MATRIX = {
+    "output",
+    *options_with("solver"),
+    *options_with("resource"),
+} - _OF_THE_OPERATOR
 # A killed job may leave half a line, and older versions then wrote the next event on that line.
 _BETWEEN_EVENTS = re.compile(r'\n|(?=\{"event": ")')
 _START = '{"event": "start"'

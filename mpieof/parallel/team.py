@@ -222,6 +222,10 @@ class Team:
         values = self.gather(value)
         return self.broadcast(summary(values) if self.is_root else None)
 
+    def concatenate(self, items: list[T]) -> list[T]:
+        """All ranks' items, in rank order. Ranks that have none cost the others nothing."""
+        return self.combine(items, lambda shares: [item for share in shares for item in share])
+
     def scatter(self, values: list[T] | None) -> T:
         """This rank's item of rank 0's list."""
         if self.size == 1 and values:

@@ -238,7 +238,12 @@ def _common_format(team: Team, locations: list[str]) -> Format:
     with team.agreed():
         share = [locations[i] for i in team.share(len(locations))]
         mine = [(_row_for(Candidate(each)), os.path.realpath(each)) for each in share]
-    rows, places = zip(*(pair for pairs in team.allgather(mine) for pair in pairs), strict=True)
+    shares = team.gather(mine)
+    return FORMATS[team.on_root(lambda: _common_row(locations, shares))]
+
+
+def _common_row(locations: list[str], shares: list[list[tuple[int, str]]]) -> int:
+    rows, places = zip(*(pair for pairs in shares for pair in pairs), strict=True)
     place, times = Counter(places).most_common(1)[0]
     if times > 1:
         raise InputError(f"{locations[places.index(place)]} is given {times} times. Give it once.")
@@ -248,7 +253,7 @@ def _common_format(team: Team, locations: list[str]) -> Format:
                 f"{locations[0]} is {FORMATS[rows[0]].name} and {location} is "
                 f"{FORMATS[row].name}. Give one format."
             )
-    return FORMATS[rows[0]]
+    return rows[0]
 
 
 def _row_for(candidate: Candidate) -> int:

@@ -1,5 +1,6 @@
 """The sign of each mode, which the mathematics leaves open."""
 
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -71,12 +72,15 @@ def values_at(
         if len(varying):
             nearest = distances.argmin()
             offers.append((distances[nearest], number, team.rank, values[:, varying[nearest]]))
-    offers = [offer for theirs in team.allgather(offers) for offer in theirs]
-    if not offers:
+    if not (best := team.combine(offers, _nearest)):
         raise InputError(
             "--positive-at and --recipe need latitudes or longitudes, and the input has none."
         )
-    return min(offers, key=lambda offer: offer[:3])[3]
+    return best[3]
+
+
+def _nearest(offers: list[list[tuple]]) -> tuple:
+    return min(chain.from_iterable(offers), key=lambda offer: offer[:3], default=())
 
 
 def _angles(grid: Grid, points: np.ndarray, lat: float, lon: float) -> list[np.ndarray]:
@@ -91,13 +95,17 @@ def _angles(grid: Grid, points: np.ndarray, lat: float, lon: float) -> list[np.n
 def _strongest(team: Team, maps: list[np.ndarray]) -> np.ndarray:
     """The first of each mode's largest entries, by variable and then by point; 1 if all are 0."""
     peaks = np.array([[np.fmax.reduce(np.abs(m), initial=0) for m in each] for each in maps])
-    large = (1 - TIE) * np.max(team.allgather(peaks), axis=(0, 1))
+    large = (1 - TIE) * team.combine(peaks, lambda everyone: np.max(everyone, axis=(0, 1)))
     offers = np.zeros(peaks.shape, maps[0].dtype)
     for number, mode in np.argwhere((peaks >= large) & (peaks > 0)):
         values = maps[number][mode]
         offers[number, mode] = values[np.argmax(np.abs(values) >= large[mode])]
-    in_order = np.stack(team.allgather(offers), axis=1).reshape(-1, len(large))
-    first = in_order[np.argmax(in_order != 0, axis=0), range(len(large))]
+
+    def first_of(everyone: list[np.ndarray]) -> np.ndarray:
+        in_order = np.stack(everyone, axis=1).reshape(-1, len(large))
+        return in_order[np.argmax(in_order != 0, axis=0), range(len(large))]
+
+    first = team.combine(offers, first_of)
     return np.where(first == 0, 1, first)
 
 

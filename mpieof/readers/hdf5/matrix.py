@@ -156,7 +156,7 @@ class Hdf5Source(Source):
     def __init__(self, team: Team, paths: list[Path], name: str | None, time_first: bool) -> None:
         with team.agreed():
             mine = [_describe(paths[i], name, time_first) for i in team.share(len(paths))]
-        self._matrices = matrices = [matrix for share in team.allgather(mine) for matrix in share]
+        self._matrices = matrices = team.concatenate(mine)
         self._stacked = stacked = int(time_first)  # the axis of A along which the files follow
         first = matrices[0]
         for matrix in matrices:

@@ -89,7 +89,7 @@ def zarr_openers(team: Team, locations: list[str]) -> list[Opener]:
     """An opener for each store. The ranks share the reading of their metadata."""
     with team.agreed():
         mine = [contents_of(locations[i]) for i in team.share(len(locations))]
-    contents = [each for share in team.allgather(mine) for each in share]
+    contents = team.concatenate(mine)
     return [partial(ZarrStore, *pair) for pair in zip(locations, contents, strict=True)]
 
 
