@@ -12,7 +12,7 @@ import pickle
 import sys
 import threading
 from collections import Counter, defaultdict, deque
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -156,9 +156,6 @@ class Communicator:
     def Free(self):
         pass
 
-    def Abort(self, status):
-        raise RuntimeError(f"rank {self._rank} aborts the job with status {status}")
-
     def Barrier(self):
         self._to_all("Barrier", None, len)
 
@@ -274,9 +271,6 @@ def _changes(job, ranks_per_node, node_memory):
 
         return patch.object(os, name, counting)
 
-    def abort(team, status):
-        raise sys.exception() or RuntimeError(f"rank {team.rank} aborts with status {status}")
-
     def get_unlocked(self, instance, owner=None):
         if instance is None:
             return self
@@ -284,7 +278,9 @@ def _changes(job, ranks_per_node, node_memory):
 
     yield threadpool_limits(1)
     yield patch.object(pkl5, "Intracomm", lambda comm: comm)
-    yield patch.object(team_module.Team, "abort", abort)
+    yield patch.object(
+        team_module.Team, "guarded", lambda _: nullcontext()
+    )  # `run_job` raises the failure
     yield patch.object(machine, "usable_cores", lambda: frozenset(range(ranks_per_node)))
     yield patch.object(machine, "usable_memory", lambda: node_memory)
     # Python 3.11 holds one lock for all instances, which a rank would keep during a collective.

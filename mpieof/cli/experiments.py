@@ -17,6 +17,7 @@ from mpieof.errors import InputError
 from mpieof.options import Options, flag_of
 
 if TYPE_CHECKING:
+    from mpieof.experiments.tasks import Analyses, Transpose
     from mpieof.parallel.team import Team
 
 DEFAULT_FILE = Path("mpieof.toml")
@@ -50,11 +51,14 @@ def add_commands(commands: Any) -> None:
         commands,
         _plan,
         "plan",
-        "find the memory, nodes and launch line for files, a shape or an experiment file",
+        "find the nodes, time and launch line for files, a shape or an experiment file",
         "mpieof plan --shape 6349676 46715 --dtype float64 -k 20 --platform cori",
         parallel=False,
     )
-    parser.add_argument("inputs", nargs="*", type=Path, metavar="INPUT", help="as for pca")
+    parser.add_argument("inputs", nargs="*", metavar="INPUT", help="as for pca")
+    parser.add_argument(
+        "--transpose", action="store_true", help="plan the transpose, whose BASE is the INPUT"
+    )
     parser.add_argument(
         "--shape",
         nargs=2,
@@ -115,32 +119,60 @@ def _run(arguments: Namespace, team: "Team") -> None:
 
 def _plan(arguments: Namespace, team: "Team") -> None:
     from mpieof.experiments.config import Config, read_config
-    from mpieof.experiments.plan import Workload, plan
-    from mpieof.experiments.sweep import read_sweep
+    from mpieof.experiments.plan import Plan
 
     path = arguments.config or DEFAULT_FILE
-    config = read_config(path) if arguments.config or path.exists() else None
-    platform = (config or Config()).platform(arguments.platform)
-    ranks = arguments.ranks
-    given = given_options(arguments)
-    words = ["run", *([str(path)] if arguments.config else []), "--platform", platform.name]
+    config = read_config(path) if arguments.config or path.exists() else Config()
+    platform = config.platform(arguments.platform)
     if bool(arguments.shape) != bool(arguments.dtype) or (arguments.shape and arguments.inputs):
         raise InputError("give either INPUT, or --shape M N together with --dtype T.")
+    task, words = _transposing(arguments) if arguments.transpose else _analysing(arguments, path)
+    print(Plan(task, platform).text(arguments.ranks, words))
+
+
+def _analysing(arguments: Namespace, path: Path) -> tuple["Analyses", list[str]]:
+    """What is to be planned, and the command that does it."""
+    from mpieof.experiments.sweep import by_matrix, read_sweep
+    from mpieof.experiments.tasks import Analyses, workload_of_files, workload_of_shape
+
+    given, platform = given_options(arguments), arguments.platform.lower()
+    words = ["run", *([str(path)] if arguments.config else []), "--platform", platform]
     if arguments.shape:
         rows, columns = arguments.shape
-        workload = Workload.of_shape(rows, columns, arguments.dtype, [Options.of(given)])
+        workloads = [workload_of_shape(rows, columns, arguments.dtype, [Options.of(given)])]
     elif arguments.inputs:
-        workload = Workload.of_files(arguments.inputs, [Options.of(given)])
-        words = ["pca", *map(str, arguments.inputs), *_flags(given), "-o", "eofs.nc"]
-    elif config and not given:
-        sweep = read_sweep(path, platform.name, ranks or 1)
-        workload = Workload.of_files(sweep.inputs, [each.options for each in sweep.experiments])
+        workloads = [workload_of_files(arguments.inputs, [Options.of(given)])]
+        words = ["pca", *arguments.inputs, *_flags(given), "-o", "eofs.nc"]
+    elif path.exists() and not given:
+        groups = by_matrix(read_sweep(path, platform, arguments.ranks or 1).experiments)
+        workloads = [
+            workload_of_files(group[0].locations, [each.options for each in group])
+            for group in groups
+        ]
     else:
         raise InputError(
             "give INPUT, or --shape M N --dtype T. With neither, and no options of pca, "
             f"the plan is for the experiments in {path}, which must exist."
         )
-    print(plan(workload, platform, ranks, words))
+    return Analyses(workloads), words
+
+
+def _transposing(arguments: Namespace) -> tuple["Transpose", list[str]]:
+    """The transpose that is to be planned, and the command that does it."""
+    from mpieof.experiments.tasks import Transpose, held_type
+
+    given = given_options(arguments)
+    if others := given.keys() - {"memory"}:
+        raise InputError(f"{flag_of(min(others))} does not go with --transpose. Leave it out.")
+    memory, base = Options.of(given).memory, "BASE"
+    if arguments.shape:
+        rows, columns = arguments.shape
+        task = Transpose(rows, columns, held_type(arguments.dtype), memory)
+    elif len(arguments.inputs) == 1:
+        task = Transpose.of_archive(base := arguments.inputs[0], memory)
+    else:
+        raise InputError("--transpose needs the archive's one BASE, or --shape M N --dtype T.")
+    return task, ["transpose", base, *_flags(given), "-o", "A.parquet", "--labels", "names.txt"]
 
 
 def _flags(given: dict[str, Any]) -> list[str]:

@@ -1,105 +1,106 @@
-"""Sizing a job before it is queued, with the memory model of the run itself."""
+"""Sizing a job before it is queued: its nodes, its time and its launch line."""
 
 import shlex
-from collections.abc import Sequence
-from dataclasses import dataclass
 from math import ceil, inf
-from pathlib import Path
-
-import numpy as np
 
 from mpieof.errors import InputError
+from mpieof.experiments.estimate import Speeds
 from mpieof.experiments.platforms import Platform
-from mpieof.options import Options
+from mpieof.experiments.tasks import Analyses, Transpose
 from mpieof.parallel.machine import usable_cores
 from mpieof.parallel.team import Team
 from mpieof.preparation import memory
 from mpieof.preparation.memory import PROGRAM_BYTES, Resources
-from mpieof.preparation.pipeline import open_for
-from mpieof.readers.source import held_as
 from mpieof.runtime.sizes import MIB, counted, format_size
 
 MAX_NODES = 20_000
 # On another machine a rank is taken to have this many threads, the most in the job scripts.
 THREADS = 2
+# With less of the matrix than this, another rank costs more time to start than it saves.
+LEAST_RANK_BYTES = 64 * MIB
 
 
-@dataclass(frozen=True, kw_only=True)
-class Workload(memory.Workload):
-    """A workload that is described by the user or by its files' headers."""
+class Plan:
+    """Jobs of any number of ranks, for one task on one platform."""
 
-    dtype: np.dtype
+    def __init__(self, task: Analyses | Transpose, platform: Platform) -> None:
+        self._task, self._platform, self._local = task, platform, platform.name == "local"
+        self._per_node, self._node_bytes = per_node, _ = _node(platform)
+        nodes = memory.fewest(lambda nodes: self.fits(nodes * per_node), MAX_NODES)
+        self._fewest = nodes and nodes * per_node
+        self._usual = platform.nodes and platform.nodes * per_node
 
-    @classmethod
-    def of_shape(
-        cls, rows: int, columns: int, stored: str, analyses: Sequence[Options]
-    ) -> "Workload":
-        """The workload of a matrix whose values are stored as the NumPy type `stored`."""
-        dtype = np.sctypeDict.get(stored.lower())
-        if dtype is None or np.dtype(dtype).kind not in "fiu":
-            raise InputError(f"--dtype {stored}: expected a type such as float32 or float64.")
-        held = held_as(dtype)
-        return cls(rows, columns, rows * columns * held.itemsize, analyses, dtype=held)
+    def _resources(self, ranks: int) -> Resources:
+        on_node, stated = min(ranks, self._per_node), self._task.memory or inf
+        threads, addresses = THREADS, inf
+        if self._local:
+            threads = max(1, min(Team().threads, len(usable_cores()) // on_node))
+            addresses = memory.address_room(threads)
+        share = min(stated, max(MIB, self._node_bytes // on_node - PROGRAM_BYTES))
+        return Resources(ranks, on_node, threads, share, min(stated, addresses))
 
-    @classmethod
-    def of_files(cls, inputs: list[Path], analyses: Sequence[Options]) -> "Workload":
-        """The workload of `inputs`, from their metadata."""
-        opened = open_for(Team(), inputs, analyses[0])
-        sources, steps = opened.sources, opened.samples.size
-        rows = sum(source.grid.size for source in sources)
-        nbytes = sum(source.grid.size * steps * source.dtype.itemsize for source in sources)
-        dtype = np.result_type(*(source.dtype for source in sources))
-        return cls(rows, steps, nbytes, analyses, memory.reading_bytes(opened), dtype=dtype)
+    def fits(self, ranks: int) -> bool:
+        """Whether a job holds the whole matrix in memory."""
+        return self._task.fits(self._resources(ranks))
+
+    def seconds(self, ranks: int) -> dict[str, float]:
+        """The estimated time of each part of a job."""
+        job = self._resources(ranks)
+        speeds = Speeds.of(self._platform, job)
+        return {"start": speeds.start_seconds} | self._task.seconds(job, speeds)
+
+    def suited(self) -> int | None:
+        """The usual job, cut down for a small matrix, or else the fewest nodes that hold it."""
+        useful = max(1, self._task.nbytes // LEAST_RANK_BYTES)
+        if useful > self._per_node:
+            useful -= useful % self._per_node
+        if not (most := self._usual or self._fewest):
+            return None
+        if self.fits(ranks := min(most, useful)):
+            return ranks
+        return most if self._local or not self._fewest else self._fewest
+
+    def text(self, ranks: int | None, words: list[str]) -> str:
+        """What `mpieof WORDS` needs, in a job of `ranks` ranks or in the one that suits it."""
+        self._require_possible(ranks)
+        lines = {
+            "Matrix": str(self._task),
+            "Platform": f"{self._platform.name}, {counted(self._per_node, 'rank')} a node, "
+            f"{format_size(self._node_bytes)} safe to use",
+            "Fewest nodes": self._describe(self._fewest)
+            if self._fewest
+            else f"no job of up to {MAX_NODES:,} nodes holds it. Lower k or ranks_per_node.",
+        }
+        if self._usual:
+            lines["This machine" if self._local else "Reference job"] = self._describe(self._usual)
+        if chosen := ranks or self.suited():
+            lines["Your job" if ranks else "Suggested job"] = self._describe(chosen)
+            lines |= self._task.details(self._resources(chosen))
+            parts = self.seconds(chosen)
+            each = ", ".join(f"{name} {_duration(time)}" for name, time in parts.items() if time)
+            lines["Estimated time"] = f"{_duration(sum(parts.values()))} at assumed speeds: {each}"
+            launcher = _launcher(self._platform, chosen, self._per_node)
+            lines["Launch"] = shlex.join([*launcher, *words])
+        return "\n".join(f"{heading:<17}{text}" for heading, text in lines.items())
+
+    def _require_possible(self, ranks: int | None) -> None:
+        """There is nothing to launch if this machine, or any job on another, would refuse."""
+        largest = self._per_node if self._local else self._fewest or self._per_node * MAX_NODES
+        refusals = [self._task.refusal(self._resources(count)) for count in (ranks or 1, largest)]
+        if all(refusals):
+            raise InputError(f"the matrix is {self._task}. {refusals[-1]}")
+
+    def _describe(self, ranks: int) -> str:
+        job = self._resources(ranks)
+        size = f"{counted(ceil(ranks / self._per_node), 'node')}, {counted(ranks, 'rank')}"
+        verdict = "fits" if self.fits(ranks) else f"does not fit, so {self._task.overflow(job)}"
+        return f"{size}, {format_size(self._task.peak(job))} per rank: {verdict}"
 
 
-def plan(workload: Workload, platform: Platform, ranks: int | None, words: list[str]) -> str:
-    """What `mpieof WORDS` needs on a platform, in a job of `ranks` ranks or in the usual one."""
-    per_node, node_bytes = _node(platform)
-    stated, local = workload.analyses[0].memory or inf, platform.name == "local"
-    cores = len(usable_cores())
-
-    def resources(count: int) -> Resources:
-        on_node = min(count, per_node)
-        threads = max(1, min(Team().threads, cores // on_node)) if local else THREADS
-        share = min(stated, max(MIB, node_bytes // on_node - PROGRAM_BYTES))
-        cap = min(stated, memory.address_room(threads) if local else inf)
-        return Resources(count, on_node, threads, share, cap)
-
-    def job(count: int) -> str:
-        given = resources(count)
-        size = f"{counted(ceil(count / per_node), 'node')}, {counted(count, 'rank')}"
-        outcome = (
-            "rows would stream from disk" if workload.can_run(given) else "it would be refused"
-        )
-        verdict = "fits" if workload.fits(given) else f"does not fit, so {outcome}"
-        return f"{size}, {format_size(workload.peak(given))} per rank: {verdict}"
-
-    shape = f"{workload.rows:,} × {workload.columns:,} {workload.dtype}"
-    nodes = memory.fewest(lambda nodes: workload.fits(resources(nodes * per_node)), MAX_NODES)
-    fewest, usual = nodes and nodes * per_node, platform.nodes and platform.nodes * per_node
-    usual_will_do = usual and (local or workload.fits(resources(usual)) or not fewest)
-    chosen = ranks or (usual if usual_will_do else fewest)
-    # There is nothing to launch if this machine, or the largest job on another, would refuse.
-    possible = [resources(count) for count in (ranks or 1, per_node * (1 if local else MAX_NODES))]
-    if (local or not fewest) and not any(map(workload.can_run, possible)):
-        raise InputError(f"the matrix is {shape}. {memory.shortage(workload, possible[-1])}")
-    lines = {
-        "Matrix": f"{shape} ({format_size(workload.nbytes)})",
-        "Platform": f"{platform.name}, {counted(per_node, 'rank')} a node, "
-        f"{format_size(node_bytes)} safe to use",
-        "Fewest nodes": job(fewest)
-        if fewest
-        else f"no job of up to {MAX_NODES:,} nodes holds it. Try a smaller k or ranks_per_node.",
-    }
-    if usual:
-        lines["This machine" if local else "Reference job"] = job(usual)
-    if ranks:
-        lines["Your job"] = job(ranks)
-    if chosen:
-        peak = workload.peak(resources(chosen))
-        lines["Memory per rank"] = f"{format_size(peak)} to hold all rows"
-        lines["Launch"] = shlex.join([*_launcher(platform, chosen, per_node), *words])
-    return "\n".join(f"{heading:<17}{text}" for heading, text in lines.items())
+def _duration(seconds: float) -> str:
+    """A time to two digits, which is more than an estimate deserves."""
+    scale, unit = (3600, "h") if seconds >= 5970 else (60, "min") if seconds >= 99.5 else (1, "s")
+    return f"{float(f'{max(seconds / scale, 0.1):.2g}'):,g} {unit}"
 
 
 def _node(platform: Platform) -> tuple[int, int]:

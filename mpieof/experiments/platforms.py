@@ -24,6 +24,9 @@ FACTS: dict[str, Callable[[Any], Any]] = {
     "ranks_per_node": whole_number(1),
     "node_memory": parse_size,
     "safe_memory": parse_size,
+    "memory_bandwidth": parse_size,
+    "network_bandwidth": parse_size,
+    "disk_bandwidth": parse_size,
 }
 
 PLATFORMS: dict[str, dict[str, Any]] = {
@@ -33,9 +36,24 @@ PLATFORMS: dict[str, dict[str, Any]] = {
         "ranks_per_node": 16,
         "node_memory": 128 * GIB,
         "safe_memory": 105 * GIB,
+        "network_bandwidth": 2 * GIB,
+        "disk_bandwidth": 50 * GIB,
     },
-    "ec2": {"nodes": 30, "ranks_per_node": 32, "node_memory": 244 * GIB, "safe_memory": 210 * GIB},
-    "perlmutter": {"launcher": "srun", "ranks_per_node": 128, "node_memory": 512 * GIB},
+    "ec2": {
+        "nodes": 30,
+        "ranks_per_node": 32,
+        "node_memory": 244 * GIB,
+        "safe_memory": 210 * GIB,
+        "memory_bandwidth": 60 * GIB,
+    },
+    "perlmutter": {
+        "launcher": "srun",
+        "ranks_per_node": 128,
+        "node_memory": 512 * GIB,
+        "memory_bandwidth": 300 * GIB,
+        "network_bandwidth": 10 * GIB,
+        "disk_bandwidth": 100 * GIB,
+    },
     "local": {"nodes": 1},
 }
 
@@ -50,6 +68,10 @@ class Platform:
     ranks_per_node: int | None = None
     node_memory: int | None = None
     safe_memory: int | None = None
+    # These round figures, in bytes a second, serve only for estimates of time.
+    memory_bandwidth: int = 100 * GIB  # of a node
+    network_bandwidth: int = GIB  # of a node
+    disk_bandwidth: int = GIB  # of the file system, for all nodes together
 
     @property
     def usable_memory(self) -> int | None:

@@ -16,8 +16,8 @@ from mpieof.errors import InputError
 from mpieof.experiments.config import read_config, within
 from mpieof.experiments.platforms import Platform
 from mpieof.options import METHODS, WEIGHTINGS, Options, options_with
-from mpieof.readers.locations import url_of
 from mpieof.readers.inputs import Locations
+from mpieof.readers.locations import url_of
 
 RESULTS, EVENT_LOGS = "data", "eventLogs"
 _RESULT_NAME = re.compile(rf".*-({'|'.join(METHODS)})-[0-9]+\.nc")

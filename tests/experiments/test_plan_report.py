@@ -5,11 +5,13 @@ import re
 import resource
 import shlex
 import sys
+from pathlib import Path
 
 import h5py
 import netCDF4
 import numpy as np
 import pytest
+from avro_files import names, noise, write
 from launching import python, succeeded
 from sweeps import stored, write_matrix
 
@@ -17,13 +19,14 @@ from mpieof import InputError
 from mpieof.cli.main import build_parser
 from mpieof.experiments.figure import draw
 from mpieof.experiments.history import find_logs, read_runs
-from mpieof.experiments.plan import Workload
+from mpieof.experiments.tasks import workload_of_files, workload_of_shape
 from mpieof.options import Options
 from mpieof.parallel.team import Team
 from mpieof.preparation.memory import PROGRAM_BYTES, Need, Resources, room_for_rows
-from mpieof.runtime.sizes import MIB
+from mpieof.runtime.sizes import MIB, parse_size
 
 OCEAN = "--shape 6349676 46715 --dtype float64 -k 20"
+ARCHIVE = "--transpose --shape 54843120 46752 --dtype float32"
 
 
 @pytest.fixture
@@ -65,6 +68,48 @@ def test_a_job_that_does_not_fit(command):
     assert "no job" in command(f"plan --shape {10**11} 46752 --dtype float32 --platform cori")
 
 
+def test_the_suggested_job_grows_with_the_matrix(command):
+    def ranks(rows):
+        text = command(f"plan --shape {rows} 1024 --dtype float32 --platform cori")
+        return int(re.search(r"srun -n (\d+)", text)[1])
+
+    assert [ranks(rows) for rows in (100, 2**16, 10**6, 10**8)] == [1, 4, 48, 960]
+
+
+def estimate(text):
+    number, unit = re.search(r"Estimated time +([\d.]+) (\w+)", text).groups()
+    return float(number) * {"s": 1, "min": 60, "h": 3600}[unit]
+
+
+def test_the_time_follows_the_platforms_speeds(command, tmp_path):
+    (tmp_path / "mpieof.toml").write_text('[platform.cori]\ndisk_bandwidth = "256M"')
+    reading = 6349676 * 46715 * 8 / 2**28
+    assert estimate(command(f"plan {OCEAN} --platform cori")) == pytest.approx(reading, rel=0.05)
+
+
+@pytest.mark.parametrize("platform", ["cori", "perlmutter"])
+@pytest.mark.parametrize(
+    ("script", "task"), [("", f"{OCEAN} --method exact"), ("-transpose", ARCHIVE)]
+)
+def test_the_shipped_scripts_ask_for_enough(command, platform, script, task):
+    path = Path(__file__).parents[2] / f"launch/{platform}{script}.sbatch"
+    asked = dict(re.findall(r"#SBATCH --(.*)=(.*)", path.read_text()))
+    ranks = int(asked["nodes"]) * int(asked["ntasks-per-node"])
+    text = command(f"plan {task} --platform {platform} --ranks {ranks}")
+    assert re.search(f"Your job +{asked['nodes']} nodes.*: fits", text)
+    hours, minutes, _ = map(int, asked["time"].split(":"))
+    assert 3600 * hours + 60 * minutes > 4 * estimate(text)
+
+
+def test_the_plan_of_a_transpose_runs_and_knows_its_size(command, tmp_path):
+    write(tmp_path / "chunk0", names(90), noise(90, 3000))
+    text = command("plan --transpose chunk")
+    assert "3,000 × 90 float32" in text
+    command(re.search("Launch +python -m mpieof (.*)", text)[1])
+    planned = parse_size(re.search(r"Disk +(\S+ \S+)", text)[1].replace(" ", ""))
+    assert planned == pytest.approx((tmp_path / "A.parquet").stat().st_size, rel=0.02)
+
+
 def test_600_modes_of_the_ocean_fit_on_cori(command):
     for method in ("exact", "randomized", "auto"):
         text = command(f"plan {OCEAN} -k 600 --method {method} --platform cori")
@@ -104,7 +149,7 @@ def measured_peak(home, options, threads=1, addresses=resource.RLIM_INFINITY):
 @pytest.mark.parametrize("threads", [1, 6])
 def test_the_planned_peak_bounds_the_measured_one(wide, threads):
     options = Options(k=10, method="randomized", power_iters=1)
-    work = Workload.of_files([wide / "a.h5"], [options])
+    work = workload_of_files([wide / "a.h5"], [options])
     planned = work.peak(Resources(1, 1, threads, share=0))
     measured = measured_peak(wide, "-k 10 --method randomized --power-iters 1", threads)
     assert planned / 2 < measured <= planned
@@ -124,7 +169,7 @@ def test_the_advised_ranks_are_enough(command, shape, method):
     with pytest.raises(InputError, match="Even with its rows streamed") as refusal:
         room_for_rows(Team(), *shape, 4 * shape[0] * shape[1], "a", [options])
     ranks = int(re.search(r"it takes ([\d,]+) ranks", str(refusal.value))[1].replace(",", ""))
-    work = Workload.of_shape(*shape, "float32", [options])
+    work = workload_of_shape(*shape, "float32", [options])
     enough, half = (work.peak(Resources(n, 1, Team().threads, 0)) for n in (ranks, ranks // 2))
     assert enough <= 2**30 + PROGRAM_BYTES < half
 
@@ -140,7 +185,7 @@ def test_coordinates_and_chunks_are_part_of_the_plan(tmp_path):
                 field.coordinates = "lat lon"
                 for axis, values in zip(("lat", "lon"), np.mgrid[:200, :300] / 5, strict=True):
                     file.createVariable(axis, "f8", ("y", "x"))[:] = values
-        work = Workload.of_files([tmp_path / name], [Options(weights="none")])
+        work = workload_of_files([tmp_path / name], [Options(weights="none")])
         return work.peak(Resources(64, 16, 1, 0))
 
     plain = peak("a.nc", (1, 20, 30), False)
@@ -170,7 +215,7 @@ def test_a_sweep_on_a_platform_of_ones_own(command, tmp_path):
         'launcher = "srun"\nnodes = 2\nranks_per_node = 3\nnode_memory = "8G"'
     )
     assert "srun -n 6 -N 2 -K1 python -m mpieof run --platform mine" in command(
-        "plan --platform mine"
+        "plan --platform mine --ranks 6"
     )
     with pytest.raises(InputError, match="ranks_per_node"):
         command("plan --platform bare")
@@ -187,6 +232,10 @@ def test_a_sweep_on_a_platform_of_ones_own(command, tmp_path):
         (f"plan --shape {10**15} 46752 --dtype float32 --platform cori", "more nodes"),
         (f"plan --shape 10 {10**12} --dtype float32", "no number of ranks"),
         (f"plan --shape {10**12} 10 --dtype float32", "Even with its rows streamed"),
+        ("plan --transpose", "BASE"),
+        ("plan --transpose absent", "absent"),
+        (f"plan --transpose {OCEAN}", "-k does not go"),
+        (f"plan --transpose --shape 5 {10**9} --dtype float32", "fewer chunks"),
         ("plan absent.h5", "absent.h5"),
         ("report", "eventLogs"),
         ("report .", "no event logs"),
