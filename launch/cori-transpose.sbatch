@@ -4,7 +4,8 @@
 #SBATCH --job-name=mpieof-transpose
 #SBATCH --constraint=haswell
 #SBATCH --qos=regular
-#SBATCH --nodes=60
+# These hold an archive of 10 TB in memory. `mpieof plan --transpose BASE` sizes yours.
+#SBATCH --nodes=120
 #SBATCH --ntasks-per-node=16
 # Slurm counts hardware threads: four of them are two cores.
 #SBATCH --cpus-per-task=4

@@ -4,7 +4,8 @@
 #SBATCH --job-name=mpieof-transpose
 #SBATCH --constraint=cpu
 #SBATCH --qos=regular
-#SBATCH --nodes=8
+# These hold an archive of 10 TB in memory. `mpieof plan --transpose BASE` sizes yours.
+#SBATCH --nodes=36
 #SBATCH --ntasks-per-node=128
 # Slurm counts hardware threads: two of them are one core.
 #SBATCH --cpus-per-task=2

@@ -39,7 +39,7 @@ def workload_of_files(inputs: Sequence[str | Path], plans: Sequence[Options]) ->
     sources, steps = opened.sources, opened.samples.size
     rows = sum(source.grid.size for source in sources)
     nbytes = sum(source.grid.size * steps * source.dtype.itemsize for source in sources)
-    return Workload(rows, steps, nbytes, plans, memory.reading_bytes(opened))
+    return Workload(rows, steps, nbytes, plans, memory.reading_need(opened))
 
 
 def _matrix_words(rows: int, columns: int, nbytes: int) -> str:

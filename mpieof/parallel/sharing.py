@@ -20,6 +20,11 @@ SMALLEST_SHARED = 2**18  # bytes; every rank may as well have its own copy of a 
 _ALIGNMENT = 64
 
 
+def is_shared(nbytes: int) -> bool:
+    """Whether `once_a_node` keeps just one copy of an array of this size on each node."""
+    return nbytes >= SMALLEST_SHARED and hasattr(os, "memfd_create")
+
+
 def once_a_node(team: Team, function: Callable[[], T]) -> T:
     """As `team.on_root`, but the ranks of a node share the memory of the value's large arrays.
 

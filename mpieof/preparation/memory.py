@@ -18,6 +18,7 @@ from mpieof.loading.reading import Room
 from mpieof.matrix.rows import LARGE
 from mpieof.options import Options
 from mpieof.parallel import machine
+from mpieof.parallel.sharing import is_shared
 from mpieof.parallel.team import Team
 from mpieof.preparation.steps import values_held, wanted
 from mpieof.readers.source import Input
@@ -50,6 +51,9 @@ class Need(NamedTuple):
     root: int
 
 
+NOTHING = Need(0, 0)
+
+
 class Resources(NamedTuple):
     """A job's ranks and their memory, PROGRAM_BYTES apart."""
 
@@ -62,11 +66,17 @@ class Resources(NamedTuple):
     @classmethod
     def of(cls, team: Team, stated: int | None) -> "Resources":
         """What a team has, if `--memory` is `stated`. Collective."""
+
+        def tightest(everyone: list[tuple[int, int, float]]) -> tuple[int, int, float]:
+            on_node, threads, addresses = zip(*everyone, strict=True)
+            return on_node[0], max(threads), min(addresses)
+
         mine = team.ranks_on_node, team.threads, address_room(team.threads)
-        on_node, threads, addresses = zip(*team.allgather(mine), strict=True)
+        on_node, threads, addresses = team.combine(mine, tightest)
         share = stated or max(MIB, int(SAFE_FRACTION * team.memory_share) - PROGRAM_BYTES)
-        cap = min(stated or inf, *addresses)
-        return cls(team.size, min(on_node[0], team.size), max(threads), share, cap)
+        return cls(
+            team.size, min(on_node, team.size), threads, share, min(stated or inf, addresses)
+        )
 
     @property
     def memory(self) -> int:
@@ -86,7 +96,7 @@ class Workload:
     columns: int
     nbytes: int
     analyses: Sequence[Options]
-    reading_bytes: int = 0  # see `reading_bytes`
+    reading: Need = NOTHING  # see `reading_need`
 
     def rows_bytes(self, ranks: int) -> int:
         """The size of the fullest rank's rows."""
@@ -111,8 +121,8 @@ class Workload:
         by_point = -(-rows // job.ranks) * (_BY_POINT + values_held(options, columns) + maps)
         factors = 2 * (job.ranks.bit_length() + 1) * width**2  # along TSQR's tree
         factors += 3 * k * basis**2
-        each = 8 * (by_point + by_step + factors) + self.reading_bytes
-        return Need(each, 8 * columns * (held.root - held.others))
+        each = 8 * (by_point + by_step + factors) + self.reading.each
+        return Need(each, 8 * columns * (held.root - held.others) + self.reading.root)
 
     def need(self, job: Resources, streamed: bool = False) -> Need:
         """The most that any analysis needs beside the rows."""
@@ -137,11 +147,15 @@ class Workload:
         return job.left_after(self.need(job, not self.fits(job))) >= -GRACE_BYTES
 
 
-def reading_bytes(data: Input) -> int:
-    """What every rank holds for an input's sake: a whole chunk, and the grids' coordinates."""
-    arrays = (array for source in data.sources for array in source.grid.coords.values())
-    coordinates = _COORDINATE_COPIES * sum(array.values.nbytes for array in arrays)
-    return coordinates + max(source.reading_bytes for source in data.sources)
+def reading_need(data: Input) -> Need:
+    """What is held for an input's sake: a whole chunk, and the grids' coordinates."""
+    arrays = [array.values for each in data.sources for array in each.grid.coords.values()]
+    # Coordinates of one dimension may be a plain matrix's, which every rank reads for itself.
+    shared = sum(array.nbytes for array in arrays if array.ndim > 1 and is_shared(array.nbytes))
+    chunk = max(source.reading_bytes for source in data.sources)
+    # The node's one copy of the shared ones comes on top of rank 0's own.
+    own = _COORDINATE_COPIES * (sum(array.nbytes for array in arrays) - shared)
+    return Need(chunk + own, (_COORDINATE_COPIES + 1) * shared)
 
 
 def address_room(threads: int) -> float:
@@ -156,7 +170,7 @@ def default_memory(team: Team) -> int:
 
 def confine(team: Team, node_bytes: int) -> None:
     """From now on, let the ranks of a node use no more than this together. Collective."""
-    share = node_bytes // max(team.allgather(team.ranks_on_node))
+    share = node_bytes // team.combine(team.ranks_on_node, max)
     team.memory_share = min(team.memory_share, ceil(share / SAFE_FRACTION))
 
 
@@ -184,7 +198,7 @@ def room_for(team: Team, data: Input, plans: Sequence[Options]) -> Room:
     if not (rows := sum(source.grid.size for source in data.sources)):
         raise InputError(f"{data.name} has no rows.")
     nbytes = columns * sum(source.grid.size * source.dtype.itemsize for source in data.sources)
-    room = room_for_rows(team, rows, columns, nbytes, data.name, plans, reading_bytes(data))
+    room = room_for_rows(team, rows, columns, nbytes, data.name, plans, reading_need(data))
     if any(step.copies_rows for step in wanted(options)):
         room //= 2
     piece = piece_bytes(options.memory or room, streamed=nbytes > room * team.size)
@@ -198,10 +212,10 @@ def room_for_rows(
     nbytes: int,
     name: str,
     plans: Sequence[Options],
-    reading_bytes: int = 0,
+    reading: Need = NOTHING,
 ) -> int:
     """The bytes that a rank may give to rows. Refuses what cannot work even if rows stream."""
-    work = Workload(rows, columns, nbytes, plans, reading_bytes)
+    work = Workload(rows, columns, nbytes, plans, reading)
     job = Resources.of(team, plans[0].memory)
     about = f"{name} is {rows:,} × {columns:,} ({format_size(nbytes)})"
     if not work.can_run(job):
@@ -232,9 +246,9 @@ def shortage(work: Workload, job: Resources) -> str:
         f"{format_size(max(0, min(job.share, job.cap)))}. {_advice(work, job)} "
     )
     more = "a higher `ulimit -v`" if limited else "more --memory"
-    if 2 * work.reading_bytes > needed:
+    if 2 * (reading := job.left_after(NOTHING) - job.left_after(work.reading)) > needed:
         return (
-            f"{text}Reading takes {format_size(work.reading_bytes)} of it, for a whole chunk or "
+            f"{text}Reading takes {format_size(reading)} of it, for a whole chunk or "
             f"the grid's coordinates. Use {more}, or make smaller chunks with `nccopy -c`."
         )
     other = ", another --method" if plan.method == "gram" else ""

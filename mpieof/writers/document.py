@@ -16,6 +16,7 @@ from mpieof.climate.time.clock import counts_time
 from mpieof.errors import InputError, blaming
 from mpieof.parallel.team import Team
 from mpieof.readers.hdf5.library import LOCK, open_hdf5
+from mpieof.runtime.lustre import stripe
 from mpieof.writers.shared import SharedFile
 
 Runs = Callable[[], Iterable[tuple[int, np.ndarray]]]
@@ -95,8 +96,10 @@ class Document:
         """Write NetCDF-4: rank 0 lays out the file, and every rank writes its runs into it."""
         team = self.team
         spread = {k: v for k, v in self.variables.items() if isinstance(v, Spread)}
-        offsets = team.on_root(lambda: self._lay_out(path, spread))
         total, done = sum(prod(v.shape) * v.dtype.itemsize for v in spread.values()), 0
+        if team.is_root:
+            stripe(path, total)
+        offsets = team.on_root(lambda: self._lay_out(path, spread))
         with SharedFile.opened(team, path) as file:
             for name, variable in spread.items():
                 for start, values in variable.runs():

@@ -134,7 +134,7 @@ def wide(tmp_path_factory):
 def measured_peak(home, options, threads=1, addresses=resource.RLIM_INFINITY):
     """The peak of `mpieof pca` in a new process, whose own high-water mark starts at nothing."""
     script = (
-        "import atexit, resource; from mpieof import machine\n"
+        "import atexit, resource; from mpieof.parallel import machine\n"
         f"resource.setrlimit(resource.RLIMIT_AS, ({addresses}, {addresses}))\n"
         f"machine.usable_cores = lambda: frozenset(range({threads}))\n"
         "atexit.register(lambda: print(open('/proc/self/status').read()))\n"
@@ -195,9 +195,9 @@ def test_coordinates_and_chunks_are_part_of_the_plan(tmp_path):
 
 def test_a_giant_chunk_takes_room_or_is_refused():
     small = [Options(memory=64 * MIB)]
-    assert room_for_rows(Team(), 100, 100, 40_000, "a", small, 20 * MIB) < 44 * MIB
+    assert room_for_rows(Team(), 100, 100, 40_000, "a", small, Need(20 * MIB, 0)) < 44 * MIB
     with pytest.raises(InputError, match="smaller chunks"):
-        room_for_rows(Team(), 100, 100, 40_000, "a", small, 2**30)
+        room_for_rows(Team(), 100, 100, 40_000, "a", small, Need(2**30, 0))
 
 
 def test_the_launch_line_runs(command, tmp_path):
