@@ -86,7 +86,8 @@ def _parsed(given: Mapping[str, Any]) -> dict[str, Any]:
             except InputError:
                 raise
             except (TypeError, ValueError) as error:
-                raise InputError(f"{flag_of(name)} {value}: {error}") from None
+                shown = type(value).__name__ if "\n" in str(value) else value
+                raise InputError(f"{flag_of(name)} {shown}: {error}") from None
     return values
 
 

@@ -56,7 +56,8 @@ class TimeMeans(Step):
             return data  # a recipe takes monthly means only of finer data
         if periods.is_averaged(time, period, option):
             note = f"the input has one step for each {period.noun} already"
-            return replace(data, notes=[*data.notes, ("Means", note)])
+            time = periods.in_years_of_middles(time, period)
+            return replace(data, time=time, notes=[*data.notes, ("Means", note)])
         time.sure_dates(option)
         shares = periods.shares_of(time, samples.step, samples.member, period)
         if not len(shares.period):

@@ -44,6 +44,8 @@ def open_like(
         own["samples"] = ("none",)  # the result's members are points
     # One product with the modes takes no more memory than a round of `randomized`.
     options = replace(stored, **own, weights="none", latitudes=None, method="randomized")
+    # New data may be a single run, which the steps that need members would refuse to open.
+    options = without_removals(options, "ensemble-mean", "member-climatology")
     names = [field.name for field in fields]
     new = _open_variables(team, data, options, names)
     if "none" not in options.samples and (more := _spare_dims(result, new)):
@@ -63,7 +65,12 @@ def open_like(
             raise InputError(
                 f"{new.name} is in {theirs}, and the result in {field.units}. Convert it first."
             )
-    return new, options
+    return new, replace(options, remove=stored.remove)
+
+
+def without_removals(options: Options, *names: str) -> Options:
+    """The options less some of their `--remove`."""
+    return replace(options, remove=tuple(each for each in options.remove if each.name not in names))
 
 
 def _open_variables(team: Team, data: Any, options: Options, names: list[str]) -> Input:

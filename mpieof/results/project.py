@@ -14,7 +14,7 @@ from mpieof.options import Options
 from mpieof.parallel.pieces import as_index, slices
 from mpieof.preparation import memory, steps
 from mpieof.results.decomposition import Decomposition
-from mpieof.results.new_data import on_grids_of, open_like
+from mpieof.results.new_data import on_grids_of, open_like, without_removals
 from mpieof.runtime.sizes import counted
 
 CLIMATOLOGIES = ("stored", "own", "none")
@@ -35,6 +35,14 @@ def prepare_like(
         _check_months(choices.months, result.options.months)
     with team.phase("open"):
         new, options = open_like(result, data, choices, regrid)
+    if options.removal("ensemble-mean") and new.members.size < 2:
+        if climatology is None:
+            raise InputError(
+                f"the result is of departures from an ensemble mean, and {new.name} has no "
+                "members. Give --samples if it has, or else say what to subtract in that mean's "
+                "place: --climatology own, none or stored."
+            )
+        options = without_removals(options, "ensemble-mean")
     with team.phase("read"):
         room = memory.room_for(team, new, [options])
         if regrid:  # the four neighbours of each point are held as well

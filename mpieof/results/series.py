@@ -22,7 +22,10 @@ _FORMULA = re.compile(r"(?![+-][\d.]+$)[=+\-@\t\r]")
 def standardized(result: Decomposition, purpose: str, pcs: np.ndarray | None = None) -> np.ndarray:
     """A result's (sample, mode) PCs, or others on its modes, in standard deviations."""
     if "pcs" not in result.arrays:
-        raise InputError(f"{purpose} needs one set of PCs. Choose a field of `mca` with --side.")
+        raise InputError(
+            f"{purpose} needs one set of PCs. Choose a field of `mca` with --side, "
+            'or in Python with result.side("left").'
+        )
     stored, variance = result["pcs"], result.arrays.get("explained_variance")
     deviations = np.sqrt(variance.values) if variance else stored.std(axis=0, ddof=1)
     return (stored if pcs is None else pcs) / deviations

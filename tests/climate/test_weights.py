@@ -259,6 +259,7 @@ def matrix_with_csv(tmp_path, text):
         "0;-60;\n1;0,5;\n2;45;\n",
         "Ocean grid, version 2\n\nindex\tlat\n0\t-60\n1\t0.5\n2\t45\n",
         "0  -60\n1   0.5\n2   45\n",
+        "0,-60\n,\n1,0.5\n2,45\n,\n",
         "0|-60\n1|0.5\n2|45\n",
         '"index","latitude"\n"0","-60"\n"1","0.5"\n"2","45"\n',
         "Latitude,Index\n-60,0\n0.5,1\n45,2\n",

@@ -165,3 +165,12 @@ def test_members_named_by_their_files_pair_in_order(team, tmp_path):
         modes.regress(sst[::-1], samples="files")
     with pytest.raises(InputError, match="give --samples files"):
         modes.regress(rain)
+
+
+def test_winters_stamped_in_december_pair_with_the_same_winters(team, tmp_path):
+    data = ocean()
+    winters = data[:, 11:-1].reshape(len(data), 5, 12)[..., :3].mean(axis=2)
+    path = write_field(team, tmp_path / "djf.nc", times=TIMES[11:-1:12], sst=winters)
+    modes = mpieof.pca(path, 2, season="DJF", comm=team)
+    maps = modes.regress(write_field(team, tmp_path / "months.nc", sst=data))
+    np.testing.assert_allclose(maps.regression, modes.regression, atol=1e-3)

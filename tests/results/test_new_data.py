@@ -40,3 +40,18 @@ def test_an_ensemble_on_a_finer_grid(team, tmp_path, options):
     first, second = np.split(result.project(tmp_path / "fine.nc", regrid=True), 2)
     np.testing.assert_allclose(second, result.pcs, atol=1e-6)
     assert not np.allclose(first, second, atol=1)
+
+
+@pytest.mark.parametrize("removal", ["member-climatology", "ensemble-mean"])
+def test_a_single_run_on_the_modes_of_an_ensemble(team, tmp_path, removal):
+    data = noise(3, len(TIME[1]), len(LAT), len(LON)).astype(float)
+    axes = {"time": TIME, "lat": ("lat", LAT, NORTH), "lon": ("lon", LON, EAST)}
+    models = team.on_root(lambda: write(tmp_path / "m.nc", **axes, v=("ens time lat lon", data)))
+    run = team.on_root(lambda: write(tmp_path / "r.nc", **axes, v=("time lat lon", data[0] + 7)))
+    result = mpieof.pca(models, 2, remove=removal, weights="none", comm=team)
+    if removal == "ensemble-mean":
+        with pytest.raises(mpieof.InputError, match="has no members"):
+            result.project(run)
+    pcs = result.project(run, climatology="own" if removal == "ensemble-mean" else None)
+    expected = np.tensordot(data[0] - data[0].mean(0), result.to_xarray().eofs, ([1, 2], [1, 2]))
+    np.testing.assert_allclose(pcs, expected, atol=1e-8)

@@ -226,7 +226,7 @@ class TimeAxis:
         if mismatch := self.mismatch(reference):
             raise InputError(
                 f"the trend cannot be carried over to these times: {mismatch}. "
-                "Give the data the time axis of the analysis."
+                "Give the data the time axis of the analysis, or give --climatology own."
             )
         mine, theirs = self.positions, reference.positions
         if mine is None or theirs is None:

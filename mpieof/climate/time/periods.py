@@ -128,3 +128,14 @@ def axis_of(like: TimeAxis, period: Period, numbers: np.ndarray) -> TimeAxis:
     bare = TimeAxis(like.dim, like.size, {name: like.without_bounds().coords[name]})
     ends = period.ends(numbers, calendar)
     return bare.redated(ends.mean(axis=1), ends, calendar)
+
+
+def in_years_of_middles(time: TimeAxis, period: Period) -> TimeAxis:
+    """An axis with a step a period, dated anew if its stamps are in other years than the middles.
+
+    Seasons pair by year, so a winter that is stamped on 1 December would pair with the one before.
+    """
+    moments, calendar = time.dates()
+    middles = axis_of(time, period, period.numbers(moments, calendar))
+    years = (clock.dates_of(*axis.dates())[0] for axis in (time, middles))
+    return time if np.array_equal(*years) else middles

@@ -20,7 +20,8 @@ def _table(text: str) -> np.ndarray:
     separator = first[1]
     if separator != ",":
         rows = rows.replace(",", ".")  # where commas do not part the fields, they are decimal
-    lines, columns = filter(str.strip, rows.split("\n")), _columns(header.split(separator))
+    lines = [line for line in rows.split("\n") if line.replace(separator or " ", "").strip()]
+    columns = _columns(header.split(separator))
     return np.loadtxt(lines, delimiter=separator, quotechar='"', usecols=columns, ndmin=2).T
 
 
