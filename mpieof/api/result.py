@@ -8,7 +8,7 @@ import numpy as np
 
 from mpieof.api import new_data
 from mpieof.api.arguments import PathLike
-from mpieof.api.products import as_dataset, drafts, sources, with_history, write
+from mpieof.api.products import as_data_array, as_dataset, drafts, sources, with_history, write
 from mpieof.api.wording import naming_keywords
 from mpieof.errors import InputError, blaming, suggestion
 from mpieof.kinds.pop import pop
@@ -125,7 +125,7 @@ class Result(Decomposition):
         self.team.require_same(as_xarray=bool(as_xarray))
         how = climatology, bool(regrid), output, csv, overwrite
         found = new_data.projection(self, data, options, *how)
-        return as_dataset(found.document())["pcs"] if as_xarray else found.pcs
+        return as_data_array(found.document(), "pcs") if as_xarray else found.pcs
 
     @naming_keywords
     def regress(

@@ -63,7 +63,8 @@ def regress(result: Decomposition, data: Any, options: Options, lag: int) -> Dec
     plans = [replace(options, k=result.modes, oversample=result.modes, method="randomized")]
 
     def paired(own: Samples) -> tuple[np.ndarray, np.ndarray]:
-        mine, theirs = paired_columns(result.samples, own, lag, "`regress`")
+        months = result.options.months, options.months
+        mine, theirs = paired_columns(result.samples, own, lag, "`regress`", months)
         if len(mine) < FEWEST_PAIRS:
             raise InputError(
                 f"the field and the result share {counted(len(mine), 'date')}, and `regress` "

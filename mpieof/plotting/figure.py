@@ -15,8 +15,8 @@ from mpieof.errors import InputError
 from mpieof.options.selectors import Selector
 from mpieof.parallel.team import Team
 from mpieof.plotting.canvas import LETTER, PLAIN, inches, new_figure
-from mpieof.plotting.panels import Panel, panels_of
-from mpieof.plotting.patterns import aspect, draw_panel
+from mpieof.plotting.frames import Frame, frames_of
+from mpieof.plotting.patterns import aspect, draw_frame
 from mpieof.plotting.series import draw_curves, draw_spectrum, timeline_of
 from mpieof.results.chart import Chart
 
@@ -37,14 +37,14 @@ def draw(
     team: Team, chart: Chart, select: Sequence[Selector], axes: Any, style: dict[str, Any]
 ) -> Any:
     """The figure on rank 0, which is sent only the points that it shows. Collective."""
-    panels = panels_of(team, chart, select)
+    frames = frames_of(team, chart, select)
     with team.agreed():
-        return _figure(chart, panels, axes, style) if team.is_root else None
+        return _figure(chart, frames, axes, style) if team.is_root else None
 
 
-def _figure(chart: Chart, panels: list[list[list[Panel]]], axes: Any, style: dict[str, Any]) -> Any:
+def _figure(chart: Chart, frames: list[list[list[Frame]]], axes: Any, style: dict[str, Any]) -> Any:
     timeline, rows = timeline_of(chart.samples), []
-    for row, groups in zip(chart.rows, panels, strict=True):
+    for row, groups in zip(chart.rows, frames, strict=True):
         cells = [_cells(group, style, shared=axes is None) for group in groups]
         if curves := row.curves:
             drawing = partial(draw_curves, timeline=timeline, curves=curves)
@@ -59,19 +59,19 @@ def _figure(chart: Chart, panels: list[list[list[Panel]]], axes: Any, style: dic
     return _draw_lines(chart.title, lines)
 
 
-def _cells(group: list[Panel], style: dict[str, Any], shared: bool) -> list[Cell]:
-    """If the scale is `shared`, only the last panel of each line shows it."""
+def _cells(group: list[Frame], style: dict[str, Any], shared: bool) -> list[Cell]:
+    """If the scale is `shared`, only the last frame of each line shows it."""
     cells = []
-    for count, panel in enumerate(group, 1):
+    for count, frame in enumerate(group, 1):
         scale = not shared or count % _across(len(group)) == 0 or count == len(group)
-        drawing = partial(draw_panel, panel=panel, style=style, with_scale=scale)
-        coloured = scale and panel.sheet.y is not None
-        cells.append(Cell(panel.title, drawing, aspect(panel.sheet), SCALE if coloured else 0.05))
+        drawing = partial(draw_frame, frame=frame, style=style, with_scale=scale)
+        coloured = scale and frame.sheet.y is not None
+        cells.append(Cell(frame.title, drawing, aspect(frame.sheet), SCALE if coloured else 0.1))
     return cells
 
 
 def _across(count: int) -> int:
-    """How many panels of one scale go side by side."""
+    """How many frames of one scale go side by side."""
     return 2 if count in (2, 4) else 3
 
 
@@ -93,17 +93,15 @@ def _lines(groups: list[list[Cell]]) -> list[list[Cell]]:
 def _draw_lines(title: str, lines: list[list[Cell]]) -> Any:
     title = fill(title, int((WIDTH - LEFT) / (1.15 * LETTER)), max_lines=3)
     top, placed = 0.2 + 1.15 * TEXT * len(title.splitlines()), []
-    most = max(map(len, lines))
-    for line in lines:
-        weights = np.array([1.3 if cell.aspect else 1 for cell in line])
-        shares = (WIDTH - sum(LEFT + cell.beside for cell in line)) * weights / weights.sum()
-        if len(line) < most and line[-1].aspect:  # maps keep their size in a line that is not full
-            shares[:] = (WIDTH - most * LEFT - SCALE - EDGE) / most
-        pairs = list(zip(line, shares.tolist(), strict=True))
-        widths = [min(w, TALLEST_MAP / cell.aspect) if cell.aspect else w for cell, w in pairs]
+    shares = [list(zip(line, _shares(line), strict=True)) for line in lines]
+    widest = min(share for pairs in shares for cell, share in pairs if cell.aspect)  # of a map
+    for line, pairs in zip(lines, shares, strict=True):
+        if len(line) < max(map(len, lines)) and line[-1].aspect:  # it is not full
+            pairs = [(cell, widest) for cell in line]
+        widths = [min(widest, TALLEST_MAP / c.aspect) if c.aspect else w for c, w in pairs]
         heights = [w * cell.aspect for w, cell in zip(widths, line, strict=True) if cell.aspect]
         height = max(*heights, 0.6) if heights else 1.1
-        titles = [_wrapped(cell.title, share + cell.beside) for cell, share in pairs]
+        titles = [_wrapped(cell.title, share + 0.3) for cell, share in pairs]
         top += 0.1 + TEXT * max(len(text.splitlines()) for text in titles)
         left = 0.0
         for (cell, share), width, text in zip(pairs, widths, titles, strict=True):
@@ -117,6 +115,13 @@ def _draw_lines(title: str, lines: list[list[Cell]]) -> Any:
             box = left / WIDTH, 1 - bottom / top, width / WIDTH, height / top
             _draw_cell(figure.add_axes(box), cell, text)
     return figure
+
+
+def _shares(line: list[Cell]) -> list[float]:
+    """The width that each cell's axes may take."""
+    weights = [1.2 if cell.aspect else 1 for cell in line]
+    room = WIDTH - sum(LEFT + cell.beside for cell in line)
+    return [room * weight / sum(weights) for weight in weights]
 
 
 def _draw_on(axes: Any, rows: list[list[Cell]]) -> Any:

@@ -35,9 +35,17 @@ def draw_geography(axes: Any, projection: Projection, ground: str) -> None:
     (coasts,) = axes.plot(*coastlines(projection), color="0.15", linewidth=0.5, label="_coasts")
     coasts.set_clip_path(edge)
     room = 0.09 * np.ptp(x) * isinstance(projection, Polar)  # for the labels around the rim
-    axes.set(xlim=(x.min() - room, x.max() + room), ylim=(y.min() - room, y.max() + room))
+    above = room or 0.09 * np.ptp(y) * (_rim(projection) == projection.north)
+    axes.set(xlim=(x.min() - room, x.max() + room), ylim=(y.min() - room, y.max() + above))
+    axes.set_box_aspect(projection.aspect() * np.ptp(axes.get_ylim()) / (np.ptp(y) + 2 * room))
     axes.set_axis_off()
     _draw_graticule(axes, projection)
+
+
+def _rim(projection: Projection) -> float:
+    """The edge along which meridians are named: the lower one, unless it is near the south pole."""
+    turned = isinstance(projection, Conic) and projection.south < -60
+    return projection.north if turned else projection.south
 
 
 def _draw_graticule(axes: Any, projection: Projection) -> None:
@@ -67,10 +75,9 @@ def _draw_graticule(axes: Any, projection: Projection) -> None:
             taken.append((centre, half))
             axes.text(*centre / scale, text, size="small", ha="center", va="center_baseline")
 
-    # Meridians are named along the lower edge, unless that is near the south pole.
-    rim = north if isinstance(projection, Conic) and south < -60 else south
+    rim = _rim(projection)
     lons, lats = np.linspace(west, east, 91), np.linspace(south, north, 46)
-    meridians = _round(west, east - polar, 6 if polar else length(on_paper(lons, rim)) / 0.46)
+    meridians = _round(west, east - polar, 6 if polar else length(on_paper(lons, rim)) / 0.47)
     parallels = _round(south, north, length(on_paper(west, lats)) / (0.35 if polar else 0.27))
     parallels = parallels[(abs(parallels) < 90) & ~(polar & (abs(parallels - rim) < 5))]
     for lon in meridians:

@@ -1,4 +1,4 @@
-"""A panel as a map, a section, a profile or bars."""
+"""A frame as a map, a section, a profile or bars."""
 
 from textwrap import fill
 from typing import Any
@@ -8,17 +8,16 @@ from matplotlib.colors import ListedColormap
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from mpieof.plotting.canvas import BLUE, GREY, LETTER, PLAIN, RED, inches
+from mpieof.plotting.frames import AMPLITUDE, PHASE, SIGNED, Frame
 from mpieof.plotting.geography import degrees, draw_geography, projection_of
-from mpieof.plotting.panels import AMPLITUDE, PHASE, SIGNED, Panel
 from mpieof.plotting.projection import Conic, EqualEarth
 from mpieof.plotting.sheet import VERTICAL, Axis, Sheet
 
 UNUSED = "#cfccc4"
 DOTS = 16  # of stippling, to the inch
-# Hues of much the same lightness, so that only a weak amplitude looks pale.
-_WHEEL = ListedColormap(
-    [0.6, 0.56, 0.55] + [0.36, 0.2, 0.4] * np.cos(np.radians(np.c_[-175:180:10] - [0, 150, 265]))
-)
+# Only a weak amplitude may look pale. Every other band is darker, which draws lines of equal phase.
+_HUES = np.cos(np.radians(np.c_[-170:180:20] - [20, 150, 260]))
+_WHEEL = ListedColormap(0.53 + [0.36, 0.2, 0.33] * _HUES + 0.09 * (np.c_[:18] % 2))
 _COLOUR_MAPS = {SIGNED: "RdBu_r", AMPLITUDE: "YlOrRd", PHASE: _WHEEL}
 _OPEN_ENDS = {SIGNED: "both", AMPLITUDE: "max", PHASE: "neither"}
 _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
@@ -30,56 +29,57 @@ def aspect(sheet: Sheet) -> float:
     return projection.aspect() if projection else 0.5
 
 
-def draw_panel(axes: Any, panel: Panel, style: dict[str, Any], with_scale: bool = True) -> None:
-    """Draw a panel. `style` may give the `cmap`, `vmin` and `vmax` of all but phases."""
-    sheet, x, y = panel.sheet, panel.sheet.x, panel.sheet.y
+def draw_frame(axes: Any, frame: Frame, style: dict[str, Any], with_scale: bool = True) -> None:
+    """Draw a frame. `style` may give the `cmap`, `vmin` and `vmax` of all but phases."""
+    sheet, x, y = frame.sheet, frame.sheet.x, frame.sheet.y
     if y is None:
-        _draw_line(axes, panel)
+        _draw_line(axes, frame)
         return
-    low = 0 if panel.quantity == AMPLITUDE else -panel.limit
-    colours = {"cmap": _COLOUR_MAPS[panel.quantity], "vmin": low, "vmax": panel.limit}
-    if panel.quantity != PHASE:
+    low = 0 if frame.quantity == AMPLITUDE else -frame.limit
+    colours = {"cmap": _COLOUR_MAPS[frame.quantity], "vmin": low, "vmax": frame.limit}
+    if frame.quantity != PHASE:
         colours |= {"vmin": -style["vmax"]} if low and "vmax" in style else {}
         colours |= style
     projection = projection_of(sheet)
     place: Any = projection or np.broadcast_arrays
     if projection:
         axes.set_box_aspect(projection.aspect())
-    if panel.values.ndim == 1:
-        centres, marks = place(x.values, y.values), panel.stippled
-        image = axes.scatter(*centres, c=panel.values, edgecolors="0.2", zorder=3, **colours)
+    if frame.values.ndim == 1:
+        centres, marks = place(x.values, y.values), frame.stippled
+        image = axes.scatter(*centres, c=frame.values, edgecolors="0.2", zorder=3, **colours)
         for name, *at in zip(x.names, *centres, strict=True) if x.names is not None else ():
-            offset = {"xytext": (0, 5), "textcoords": "offset points"}
+            offset: dict[str, Any] = {"xytext": (0, 6), "textcoords": "offset points"}
+            offset["bbox"] = {"color": "white", "alpha": 0.8, "linewidth": 0, "pad": 0.5}
             axes.annotate(name, at, ha="center", size="small", **offset, **PLAIN)
     else:
-        centres, marks = place(x.values, y.values[:, None]), _thinned(axes, panel.stippled)
-        image = _draw_cells(axes, panel, place, colours)
+        centres, marks = place(x.values, y.values[:, None]), _thinned(axes, frame.stippled)
+        image = _draw_cells(axes, frame, place, colours)
     _stipple(axes, centres[0][marks], centres[1][marks])
     if projection:
-        draw_geography(axes, projection, UNUSED if panel.values.ndim == 2 else "white")
+        draw_geography(axes, projection, UNUSED if frame.values.ndim == 2 else "white")
     else:
         axes.set_facecolor(UNUSED)
         _label(axes.xaxis, x)
         _label(axes.yaxis, y)
     if with_scale:
-        _draw_scale(axes, image, panel)
+        _draw_scale(axes, image, frame)
 
 
-def _draw_cells(axes: Any, panel: Panel, place: Any, colours: dict[str, Any]) -> Any:
+def _draw_cells(axes: Any, frame: Frame, place: Any, colours: dict[str, Any]) -> Any:
     """Coarse cells of a curved map are drawn in parts, so that their sides bend with it."""
     curved = isinstance(place, EqualEarth | Conic)
     edges, cells = [], []
-    for axis in panel.sheet.y, panel.sheet.x:
+    for axis in frame.sheet.y, frame.sheet.x:
         assert axis
         count = len(axis.values)
         parts = int(np.ceil(np.ptp(axis.edges) / count / 5)) if curved else 1
         edges.append(np.interp(np.arange(count * parts + 1) / parts, range(count + 1), axis.edges))
         cells.append(np.arange(count).repeat(parts))
-    corners, values = place(edges[1], edges[0][:, None]), panel.values[np.ix_(*cells)]
+    corners, values = place(edges[1], edges[0][:, None]), frame.values[np.ix_(*cells)]
     image = axes.pcolormesh(*corners, values, rasterized=True, **colours)
-    if panel.opacity is not None:
+    if frame.opacity is not None:
         veil = np.ones((*values.shape, 4))
-        veil[..., 3] = np.isfinite(values) * (1 - panel.opacity[np.ix_(*cells)])
+        veil[..., 3] = np.isfinite(values) * (1 - frame.opacity[np.ix_(*cells)])
         axes.pcolormesh(*corners, veil, rasterized=True)
     return image
 
@@ -98,7 +98,7 @@ def _stipple(axes: Any, x: np.ndarray, y: np.ndarray) -> None:
         axes.plot(x, y, "ko", markersize=1.1, markeredgewidth=0, zorder=4, label="_stippling")
 
 
-def _draw_scale(axes: Any, image: Any, panel: Panel) -> None:
+def _draw_scale(axes: Any, image: Any, frame: Frame) -> None:
     width, height = inches(axes)
     length = min(1, 1.8 / height)
     beside = axes.inset_axes([1 + 0.1 / width, (1 - length) / 2, 0.1 / width, length])
@@ -106,11 +106,11 @@ def _draw_scale(axes: Any, image: Any, panel: Panel) -> None:
     bar = axes.figure.colorbar(
         image,
         cax=beside,
-        extend=_OPEN_ENDS[panel.quantity],
-        ticks=range(-180, 181, 90) if panel.quantity == PHASE else ticks,
+        extend=_OPEN_ENDS[frame.quantity],
+        ticks=range(-180, 181, 90) if frame.quantity == PHASE else ticks,
     )
     beside.tick_params(labelsize="small", length=2, pad=2)
-    _label_values(bar.ax.yaxis, panel.units, max(abs(image.norm.vmin), abs(image.norm.vmax)))
+    _label_values(bar.ax.yaxis, frame.units, max(abs(image.norm.vmin), abs(image.norm.vmax)))
 
 
 def _label_values(side: Any, units: str, largest: float) -> None:
@@ -122,20 +122,20 @@ def _label_values(side: Any, units: str, largest: float) -> None:
     side.set_label_text(fill(units, 22, max_lines=2), size="small", **PLAIN)
 
 
-def _draw_line(axes: Any, panel: Panel) -> None:
-    along, values, marks = panel.sheet.x, panel.values, panel.stippled
+def _draw_line(axes: Any, frame: Frame) -> None:
+    along, values, marks = frame.sheet.x, frame.values, frame.stippled
     upright = along.kind in VERTICAL
     order = slice(None, None, -1 if upright else 1)
     (axes.axvline if upright else axes.axhline)(0, color=GREY, linewidth=0.6)
     if along.names is None:
-        style = "." if panel.quantity == PHASE else ".-" if len(values) < 100 else "-"
+        style = "." if frame.quantity == PHASE else ".-" if len(values) < 100 else "-"
         axes.plot(*(along.values, values)[order], style, color=BLUE, linewidth=1)
     else:
         axes.bar(along.values, values, color=np.where(values > 0, RED, BLUE))
     _stipple(axes, *(along.values[marks], values[marks])[order])
     positions, amounts = (axes.xaxis, axes.yaxis)[order]
     _label(positions, along)
-    _label_values(amounts, panel.units, panel.limit)
+    _label_values(amounts, frame.units, frame.limit)
     axes.spines[["top", "right"]].set_visible(False)
 
 

@@ -113,7 +113,9 @@ def _draw_by_sign(axes: Any, times: np.ndarray, values: np.ndarray, as_bars: boo
         step = 72 * inches(axes)[0] * np.median(np.diff(times)) / np.ptp(times)  # in points
         width = np.clip(0.75 * step, 0.6, 8)
         for ends, colour in (high.clip(0), RED), (low.clip(None, 0), BLUE):
-            axes.vlines(times[ends != 0], 0, ends[ends != 0], colors=colour, linewidth=width)
+            stems = np.c_[times, np.zeros(len(ends)), times, ends][ends != 0].reshape(-1, 2, 2)
+            axes.add_collection(LineCollection(stems, colors=colour, linewidths=width))
+        axes.autoscale_view()
         return
     before = np.flatnonzero(values[:-1] * values[1:] < 0)
     share = values[before] / (values[before] - values[before + 1])
@@ -129,7 +131,7 @@ def _label_times(axes: Any, timeline: Timeline) -> None:
     width, places, calendar = inches(axes)[0], timeline.places, timeline.calendar
     axes.set_xlabel(timeline.label, **PLAIN)
     if calendar is None:
-        count = max(3, int(width / 0.6))
+        count = max(3, int(width / 0.5))
         axes.xaxis.set_major_locator(MaxNLocator(count, integer=True, steps=[1, 2, 5, 10]))
         axes.ticklabel_format(axis="x", useOffset=False)
         return

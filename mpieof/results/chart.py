@@ -56,4 +56,5 @@ def title_of(fields: list[Field]) -> str:
         standard = str(field.attrs.get("standard_name", "")).replace("_", " ").capitalize()
         return str(field.attrs.get("long_name") or standard or field.name)
 
-    return " and ".join(map(words, fields))
+    *others, last = map(words, fields)
+    return f"{', '.join(others)} and {last}" if others else last

@@ -14,7 +14,7 @@ def shown(axes):
     return np.unique(np.ma.masked_invalid(values).compressed())
 
 
-@pytest.mark.parametrize("kind", [kind.name for kind in KINDS])
+@pytest.mark.parametrize("kind", KINDS)
 def test_every_kind_is_drawn(team, tmp_path, kind):
     result = next(case for case in CASES if case.kind == kind).run(team, tmp_path)
     chart, figure = kind_of(result).plot(result, [0]), result.plot(modes=1)

@@ -1,4 +1,4 @@
-"""From the pictures of a chart, which the ranks share, to the panels that rank 0 draws."""
+"""From the pictures of a chart, which the ranks share, to the frames that rank 0 draws."""
 
 from collections.abc import Sequence
 from itertools import groupby
@@ -17,8 +17,8 @@ from mpieof.results.chart import Chart, Picture
 SIGNED, AMPLITUDE, PHASE = "signed", "amplitude", "phase"
 
 
-class Panel(NamedTuple):
-    """Real values at the points of a sheet."""
+class Frame(NamedTuple):
+    """What one axes shows of a picture: real values at the points of a sheet."""
 
     sheet: Sheet
     values: np.ndarray
@@ -30,8 +30,8 @@ class Panel(NamedTuple):
     opacity: np.ndarray | None = None
 
 
-def panels_of(team: Team, chart: Chart, select: Sequence[Selector]) -> list[list[list[Panel]]]:
-    """Each row's panels, in groups that share a scale. Only rank 0 gets any. Collective."""
+def frames_of(team: Team, chart: Chart, select: Sequence[Selector]) -> list[list[list[Frame]]]:
+    """Each row's frames, in groups that share a scale. Only rank 0 gets any. Collective."""
     by_field = [
         [list(pictures) for _, pictures in groupby(row.pictures, lambda each: id(each.field))]
         for row in chart.rows
@@ -41,7 +41,7 @@ def panels_of(team: Team, chart: Chart, select: Sequence[Selector]) -> list[list
         if not any(axis_named(grid, selector.axis) for grid in grids):
             known = ", ".join(dict.fromkeys(name for grid in grids for name in axes_of(grid)))
             raise selector.error(f"the maps have no axis {selector.axis}. They have: {known}.")
-    rows: list[list[list[Panel]]] = [[] for _ in chart.rows]
+    rows: list[list[list[Frame]]] = [[] for _ in chart.rows]
     for column in zip(*by_field, strict=True):
         pictures = [picture for group in column for picture in group]
         sheet, layers, place = _gathered(team, pictures, select)
@@ -53,26 +53,26 @@ def panels_of(team: Team, chart: Chart, select: Sequence[Selector]) -> list[list
 
 def _groups(
     sheet: Sheet, pictures: list[Picture], layers: np.ndarray, place: str
-) -> list[list[Panel]]:
-    """The panels of one field in one row, where a complex picture takes two."""
+) -> list[list[Frame]]:
+    """The frames of one field in one row, where a complex picture takes two."""
     values = layers[:, 0] + 1j * layers[:, 1]
     sizes = np.abs(values[np.isfinite(values) & (values != 0)])
     limit = np.quantile(sizes, 0.995) if sizes.size else 1.0  # a few outliers must not pale it all
-    groups: dict[str, list[Panel]] = {}
+    groups: dict[str, list[Frame]] = {}
     for picture, own, marks in zip(pictures, values, layers[:, 2] > 0, strict=True):
         title = picture.title + place
-        panels = [Panel(sheet, own.real, title, picture.units, SIGNED, limit, marks)]
+        frames = [Frame(sheet, own.real, title, picture.units, SIGNED, limit, marks)]
         if np.iscomplexobj(picture.values):
             opacity = np.nan_to_num(4 * abs(own) / limit).clip(0, 1)  # a weak wave's phase is noise
             phase = np.angle(own, deg=True)
-            panels = [
-                Panel(
+            frames = [
+                Frame(
                     sheet, abs(own), f"{title}: amplitude", picture.units, AMPLITUDE, limit, marks
                 ),
-                Panel(sheet, phase, f"{title}: phase", "degrees", PHASE, 180, marks, opacity),
+                Frame(sheet, phase, f"{title}: phase", "degrees", PHASE, 180, marks, opacity),
             ]
-        for panel in panels:
-            groups.setdefault(panel.quantity, []).append(panel)
+        for frame in frames:
+            groups.setdefault(frame.quantity, []).append(frame)
     return list(groups.values())
 
 
