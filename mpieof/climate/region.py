@@ -60,6 +60,22 @@ class Region:
             total = total | mask.at(at).spread_over(grid.dims)
         return np.broadcast_to(total, [len(at[dim]) for dim in grid.dims])
 
+    def positions_along(self, dim: str) -> np.ndarray:
+        """Where each index of the whole grid's dimension lies in the region's, or -1."""
+        positions = np.full(self.whole.shape[self.whole.dims.index(dim)], -1)
+        positions[self.indices[dim]] = np.arange(len(self.indices[dim]))
+        return positions
+
+    def places_of(self, points: np.ndarray) -> np.ndarray:
+        """The point of the region that each of some points of the whole grid is, or -1."""
+        places, inside, at = np.zeros(len(points), np.int64), np.ones(len(points), bool), {}
+        for dim, size in zip(self.grid.dims, self.grid.shape, strict=True):
+            at[dim] = self.positions_along(dim)[self.whole.places_along([dim], points)]
+            places, inside = places * size + at[dim], inside & (at[dim] >= 0)
+        for mask in self.outside:
+            inside = inside & ~mask.values[tuple(at[dim] for dim in mask.dims)]
+        return np.where(inside, places, -1)
+
     def describe(self) -> str:
         """What was chosen, in the file's units."""
         return ", ".join(_extent(name, self._inside(name)) for name in dict.fromkeys(self.axes))

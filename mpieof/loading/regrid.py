@@ -6,6 +6,7 @@ import numpy as np
 
 from mpieof.climate.grid import Grid
 from mpieof.climate.matching import Lookup, match, positions
+from mpieof.climate.weights.areas import are_axes
 from mpieof.climate.weights.edges import HOLE
 from mpieof.errors import InputError
 from mpieof.loading.reading import Room, read_field
@@ -105,7 +106,7 @@ class Interpolated(_OnGrid):
     ) -> None:
         super().__init__(given, grid, owners)
         lat, lon = given.grid.latitude, given.grid.longitude
-        if not (lat and lon and len(lat.dims) == len(lon.dims) == 1 and lat.dims != lon.dims):
+        if not (lat and lon and are_axes(lat, lon)):
             raise InputError(f"--regrid: {given.name} needs axes of latitude and of longitude.")
         if not (grid.latitude and grid.longitude):
             raise InputError("--regrid: the result has no latitudes and longitudes.")

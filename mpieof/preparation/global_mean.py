@@ -68,7 +68,7 @@ class GlobalMean(MatrixStep):
                 new = next_grid.successor(loaded, field, stored.grid)
             else:
                 region = Region.of(field.grid, terms)
-                next_grid.set_next_points(field, _places_in(region, field.points))
+                next_grid.set_next_points(field, region.places_of(as_array(field.points)))
                 new = next_grid.successor(loaded, field, region.grid)
             for name, each, rows in next_grid.statistics_of(field):
                 if name not in new.maps:
@@ -80,22 +80,6 @@ class GlobalMean(MatrixStep):
         if not is_new_data:
             loaded.input = replace(data, weightings=weightings)
             normalize_weights(loaded)
-
-
-def _places_in(region: Region, points: range) -> np.ndarray:
-    """The point of a region that each of the whole grid's `points` is, or -1."""
-    whole, places = region.whole, np.zeros(len(points), np.int64)
-    inside = np.ones(len(points), bool)
-    indices = np.unravel_index(as_array(points), whole.shape) if whole.dims else ()
-    at = {}
-    for dim, size, index in zip(whole.dims, whole.shape, indices, strict=True):
-        position = np.full(size, -1)
-        position[region.indices[dim]] = np.arange(len(region.indices[dim]))
-        at[dim] = position[index]
-        places, inside = places * len(region.indices[dim]) + at[dim], inside & (at[dim] >= 0)
-    for mask in region.outside:
-        inside = inside & ~mask.values[tuple(at[dim] for dim in mask.dims)]
-    return np.where(inside, places, -1)
 
 
 def _levels(grid: Grid, points: range) -> tuple[np.ndarray, int]:

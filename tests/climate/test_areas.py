@@ -120,7 +120,7 @@ def test_an_area_does_not_depend_on_the_box_it_is_asked_for_in():
 def test_a_meridian_stored_twice_counts_once(team, tmp_path):
     data = noise(5, 2, 4, 6)[..., [*range(6), 0]]
     data[:, 1, 2, 0] = np.nan  # here only the copy has data
-    changes = {"lon": ("lon", np.r_[LON, 360.00002], EAST), "v": ("time member lat lon", data)}
+    changes = {"lon": ("lon", np.r_[LON, 360.00002], EAST), "v": ("time band lat lon", data)}
     path = team.on_root(lambda: regular(tmp_path / "a.nc", **changes))
     areas = np.stack([np.c_[AREAS, np.full(4, np.nan)]] * 2)
     areas[1, 2, [0, 6]] = areas[1, 2, [6, 0]]

@@ -6,12 +6,9 @@ import numpy as np
 
 from mpieof.climate.base_units import EARTH_RADIUS, in_base_units
 from mpieof.climate.grid import Array, Grid
-from mpieof.climate.sphere import unit_vectors
 from mpieof.climate.weights.cells import Curvilinear, Unstructured
 from mpieof.climate.weights.edges import Direction, cell_edges
-from mpieof.climate.weights.measure import Box, Factor, Measure
-
-__all__ = ["Box", "angles", "are_axes", "cell_areas", "edges_of", "unit_vectors"]
+from mpieof.climate.weights.measure import Factor, Measure
 
 
 def angles(grid: Grid) -> tuple[Array | None, Array | None]:
@@ -81,7 +78,8 @@ def _in_a_plane(grid: Grid) -> Measure | None:
         size, unit = in_base_units(axis.attrs.get("units"))
         if unit != "m":
             return None
-        widths = np.ptp(edges_of(grid, axis, "latitude"), axis=1)  # it may have holes, as they do
+        # Like an axis of latitude, it may have holes and does not wrap round.
+        widths = np.ptp(edges_of(grid, axis, "latitude"), axis=1)
         sides.append(Factor.of(axis.dims, widths * size / EARTH_RADIUS))
     return Measure("cell area in the plane of the projection", tuple(sides), "sr")
 

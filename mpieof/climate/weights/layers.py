@@ -68,11 +68,10 @@ class Formula(NamedTuple):
 
 def level_dim(grid: Grid) -> str | None:
     """The dimension that runs along the vertical, if a coordinate shows one."""
-    horizontal = {dim for angle in (grid.latitude, grid.longitude) if angle for dim in angle.dims}
     for name, array in _lines(grid).items():
         titles = name, str(array.attrs.get("standard_name"))
         named = name in grid.dims and _is_physical(array) and any(map(_NAMES.fullmatch, titles))
-        if (is_vertical(array.attrs) or named) and array.dims[0] not in horizontal:
+        if (is_vertical(array.attrs) or named) and array.dims[0] not in grid.horizontal_dims:
             return array.dims[0]
     return None
 

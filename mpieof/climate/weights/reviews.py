@@ -40,23 +40,19 @@ def counting_copies_once(region: Region) -> tuple[Review, ...]:
     else:
         return ()
     grid, sizes = region.grid, dict(zip(region.whole.dims, region.whole.shape, strict=True))
-    strides = {dim: prod(grid.shape[i + 1 :]) for i, dim in enumerate(grid.dims)}
     offsets, depth = np.zeros((2, len(place)), np.int64)
     chosen = np.bincount(place)[place] <= _MOST_COPIES
     for dim, at in cells.items():
-        in_region = np.full(sizes[dim], -1)
-        in_region[region.indices[dim]] = np.arange(len(region.indices[dim]))
-        chosen &= in_region[at] >= 0
-        offsets += in_region[at] * strides[dim]
+        in_region = region.positions_along(dim)[at]
+        chosen &= in_region >= 0
+        offsets += grid.offsets_of((dim,), in_region)
         depth += np.minimum(np.minimum(at, sizes[dim] - 1 - at), _RIM)
     chosen &= np.bincount(place, chosen)[place] > 1
     if not chosen.any():
         return ()
     order = np.flatnonzero(chosen)[np.lexsort((-depth[chosen], place[chosen]))]
-    layers = np.zeros(1, np.int64)
-    for dim, size in zip(grid.dims, grid.shape, strict=True):
-        if dim not in cells:
-            layers = np.add.outer(layers, np.arange(size) * strides[dim]).reshape(-1)
+    others = tuple(dim for dim in grid.dims if dim not in cells)
+    layers = grid.offsets_of(others, np.arange(grid.along(others).size))
     return (partial(_first_with_data, layers, offsets[order], place[order]),)
 
 
