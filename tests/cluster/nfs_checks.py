@@ -82,12 +82,14 @@ def test_a_reconstruction(team, tmp_path, name):
     assert_whole(team, write, tmp_path, name, variables)
 
 
-def test_a_transpose(team, tmp_path, name):
+@pytest.mark.parametrize("column_chunks", [1, 3])
+def test_a_transpose(team, tmp_path, name, column_chunks):
     records = np.random.default_rng(0).standard_normal((23, 4801), np.float32)
     labels = [f"{number:02}" for number in range(len(records))]
     team.on_root(lambda: write_avro(tmp_path / "chunk0", labels, records))
 
     def write(path):
-        transpose(tmp_path / "chunk", path, Path(f"{path}.txt"), overwrite=True, team=team)
+        options = {"column_chunks": column_chunks, "overwrite": True, "team": team}
+        transpose(tmp_path / "chunk", path, Path(f"{path}.txt"), **options)
 
     assert_whole(team, write, tmp_path, name, Path.read_bytes)
