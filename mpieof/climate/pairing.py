@@ -79,6 +79,8 @@ def _date_keys(
         for cadence, chosen in zip(cadences, months, strict=True)
     ):
         cadences = ["monthly", "monthly"]
+    elif cadences[0] != cadences[1]:  # yearly forecasts may hold for each month
+        cadences = [_valid_cadence(first), _valid_cadence(second)]
     if cadences[0] != cadences[1]:
         steps = (cadence or "neither daily, monthly nor annual" for cadence in cadences)
         raise InputError(
@@ -88,6 +90,12 @@ def _date_keys(
     if cadences[0] == "monthly":
         first.time.check_months_match(second.time, purpose)
     return _date_key(first, cadences[0], 0, purpose), _date_key(second, cadences[1], lag, purpose)
+
+
+def _valid_cadence(samples: Samples) -> str | None:
+    """The cadence of the distinct dates for which some samples hold."""
+    valid = samples.valid
+    return valid.take(np.unique(valid.dates().moments, return_index=True)[1]).cadence
 
 
 def _date_key(samples: Samples, cadence: str | None, lag: int, purpose: str) -> np.ndarray:

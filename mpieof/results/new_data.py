@@ -32,7 +32,7 @@ def open_like(
     result: Decomposition, data: Any, choices: Options, regrid: bool
 ) -> tuple[Input, Options]:
     """Open new data, and check that it fits the result. Returns its options too."""
-    team, fields, stored = result.team, result.fields, result.options
+    fields, stored = result.fields, result.options
     own = {
         name: getattr(choices, name) for name in options_with("chooses") + options_with("resource")
     }
@@ -47,10 +47,7 @@ def open_like(
     # New data may be a single run, which the steps that need members would refuse to open.
     options = without_removals(options, "ensemble-mean", "member-climatology")
     names = [field.name for field in fields]
-    new = _open_variables(team, data, options, names)
-    if "none" not in options.samples and (more := _spare_dims(result, new)):
-        options = replace(options, samples=(*options.samples, *more))
-        new = _open_variables(team, data, options, names)
+    new, options = _open_with_leads(result, data, options)
 
     if not new.time.size:
         raise InputError(f"{new.name} has no time steps.")
@@ -71,6 +68,23 @@ def open_like(
 def without_removals(options: Options, *names: str) -> Options:
     """The options less some of their `--remove`."""
     return replace(options, remove=tuple(each for each in options.remove if each.name not in names))
+
+
+def _open_with_leads(result: Decomposition, data: Any, options: Options) -> tuple[Input, Options]:
+    """Open new data with its spare dimensions for samples, which the options then name."""
+    team, names, again = result.team, [field.name for field in result.fields], False
+    try:
+        new = _open_variables(team, data, options, names)
+    except InputError:
+        if not options.months:
+            raise
+        # Forecasts may hold for these months though none starts in them.
+        new, again = _open_variables(team, data, replace(options, months=()), names), True
+    more = [] if "none" in options.samples else _spare_dims(result, new)
+    if more or again:
+        options = replace(options, samples=(*options.samples, *more))
+        new = _open_variables(team, data, options, names)
+    return new, options
 
 
 def _open_variables(team: Team, data: Any, options: Options, names: list[str]) -> Input:

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from mpieof.climate.samples import Samples
+from mpieof.climate.spacing import JITTER, spacing_of
 from mpieof.errors import InputError
 from mpieof.loading.gap_rule import drop_unused_samples
 from mpieof.loading.loaded import Loaded
@@ -13,6 +15,7 @@ from mpieof.matrix.kernels.portable import CACHED_VALUES
 from mpieof.options import Options
 from mpieof.parallel.pieces import as_index, slices
 from mpieof.preparation import memory, steps
+from mpieof.preparation.ensemble_mean import has_members
 from mpieof.results.decomposition import Decomposition
 from mpieof.results.new_data import on_grids_of, open_like, without_removals
 from mpieof.runtime.sizes import counted
@@ -35,7 +38,7 @@ def prepare_like(
         _check_months(choices.months, result.options.months)
     with team.phase("open"):
         new, options = open_like(result, data, choices, regrid)
-    if options.removal("ensemble-mean") and new.members.size < 2:
+    if options.removal("ensemble-mean") and not has_members(new, "ensemble-mean"):
         if climatology is None:
             raise InputError(
                 f"the result is of departures from an ensemble mean, and {new.name} has no "
@@ -43,6 +46,8 @@ def prepare_like(
                 "place: --climatology own, none or stored."
             )
         options = without_removals(options, "ensemble-mean")
+    if options.lags:
+        _check_step_length(new.name, new.samples, result.samples)
     with team.phase("read"):
         room = memory.room_for(team, new, [options])
         if regrid:  # the four neighbours of each point are held as well
@@ -146,6 +151,15 @@ def _check_months(asked: tuple[int, ...], analysed: tuple[int, ...]) -> None:
         raise InputError(
             f"the result is of --months {','.join(map(str, analysed))}, so its means need not "
             f"suit month {others[0]}. Say what to subtract: --climatology own, none or stored."
+        )
+
+
+def _check_step_length(name: str, new: Samples, analysed: Samples) -> None:
+    theirs, own = (spacing_of(samples, "--lags").days for samples in (new, analysed))
+    if theirs and own and abs(theirs / own - 1) > JITTER:
+        raise InputError(
+            f"the result's lags count steps of {own:.4g} days, and those of {name} are of "
+            f"{theirs:.4g}. Give data with the same steps, or analyse with --resample."
         )
 
 

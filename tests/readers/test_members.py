@@ -232,3 +232,40 @@ def test_files_of_members_may_each_hold_several(team, tmp_path):
     assert_pcs_of(result, anomalies(data))
     with pytest.raises(InputError, match="hold different members: member 0 against 3"):
         mpieof.pca(files(3), 2, comm=team, samples="files")
+
+
+@pytest.fixture
+def hindcasts():
+    """Three members that start each November, and hold for that month and the next three."""
+    coords = {
+        "lead": ("lead", np.arange(4), {"units": "months"}),
+        "init": xarray.date_range("2000-11-01", periods=6, freq="12MS"),
+    }
+    data = noise(3, 4, 6, 5).astype(float)
+    return xarray.DataArray(data, coords, ("member", "lead", "init", "x"))
+
+
+def test_each_lead_has_its_own_ensemble_mean(team, hindcasts):
+    options = {"samples": "lead", "remove": "ensemble-mean", "comm": team}
+    spread = hindcasts - hindcasts.mean("member")
+    result = mpieof.pca(hindcasts, 2, **options)
+    assert result.total_variance == pytest.approx(float((spread**2).sum()) / 71)
+    with pytest.raises(InputError, match="needs several members"):
+        mpieof.pca(hindcasts.isel(member=0), 2, **options)
+
+
+def test_forecasts_meet_observations_in_the_months_for_which_they_hold(team, hindcasts):
+    time = xarray.date_range("2000", periods=84, freq="MS")
+    observed = xarray.DataArray(noise(84, 5).astype(float), {"time": time}, ("time", "x"))
+    winters = mpieof.pca(observed, 2, months="DJF", comm=team)
+    assert winters.project(hindcasts).shape == (3 * 3 * 6, 2)
+
+    modes = mpieof.pca(observed, 2, comm=team)
+    perfect = [observed.values[10 + lead :: 12][:6] for lead in range(4)]
+    maps = modes.regress(hindcasts.copy(data=[perfect] * 3), samples="lead")
+    pcs = np.concatenate([modes.pcs[10 + lead :: 12][:6, 0] for lead in range(4)])
+    expected = np.corrcoef(pcs, np.concatenate(perfect).T)[0, 1:]
+    np.testing.assert_allclose(whole(team, maps.correlation)[0], expected, atol=1e-6)
+
+    with pytest.raises(InputError, match="lags count steps of 30"):
+        mpieof.pca(observed, 2, lags=2, comm=team).project(hindcasts)
