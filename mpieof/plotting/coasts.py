@@ -5,7 +5,7 @@ from importlib.resources import files
 
 import numpy as np
 
-from mpieof.plotting.projection import Plane, Projection
+from mpieof.plotting.projection import MapProjection, Plane
 
 _SEA, _LAKE, _ICE = 1, 2, 5  # the levels of the shores that are drawn
 
@@ -23,7 +23,7 @@ def _shores(resolution: str) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.nda
 
 
 @cache
-def coastlines(projection: Projection) -> Plane:
+def coastlines(projection: MapProjection) -> Plane:
     """The shores that a map can show, as one line that NaN breaks."""
     west, east, south, north = vars(projection).values()
     span = max(east - west, north - south)

@@ -9,9 +9,11 @@ from textwrap import fill
 from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.colors import Normalize
 
-from mpieof.errors import InputError
+from mpieof.errors import InputError, blaming
 from mpieof.options.selectors import Selector
 from mpieof.parallel.team import Team
 from mpieof.plotting.canvas import LETTER, PLAIN, inches, new_figure
@@ -37,6 +39,9 @@ def draw(
     team: Team, chart: Chart, select: Sequence[Selector], axes: Any, style: dict[str, Any]
 ) -> Any:
     """The figure on rank 0, which is sent only the points that it shows. Collective."""
+    with team.agreed(), blaming("the colours", ValueError, TypeError):
+        colormaps.get_cmap(style.get("cmap"))
+        Normalize(style.get("vmin"), style.get("vmax"))(0)
     frames = frames_of(team, chart, select)
     with team.agreed():
         return _figure(chart, frames, axes, style) if team.is_root else None
@@ -140,7 +145,7 @@ def _draw_on(axes: Any, rows: list[list[Cell]]) -> Any:
         for each, cell in zip(own, cells, strict=False):
             if each is not None:
                 _draw_cell(each, cell, _wrapped(cell.title, inches(each)[0]))
-    return real[0].figure
+    return real[0].figure.figure  # the whole, if the axes are a subfigure's
 
 
 def _wrapped(title: str, width: float) -> str:

@@ -7,13 +7,13 @@ from matplotlib.patches import Polygon
 
 from mpieof.plotting.canvas import inches
 from mpieof.plotting.coasts import coastlines
-from mpieof.plotting.projection import Conic, Polar, Projection, projection_for
+from mpieof.plotting.projection import Conic, MapProjection, Polar, projection_for
 from mpieof.plotting.sheet import Sheet
 
 _STEPS = np.r_[np.outer(10.0 ** np.arange(-5, 1), [1, 2, 5]).ravel(), 10, 20, 30, 60, 90, 120, 180]
 
 
-def projection_of(sheet: Sheet) -> Projection | None:
+def projection_of(sheet: Sheet) -> MapProjection | None:
     """The projection of a sheet that is a map."""
     x, y = sheet.x, sheet.y
     if y is None or (x.kind, y.kind) != ("lon", "lat"):
@@ -26,7 +26,7 @@ def projection_of(sheet: Sheet) -> Projection | None:
     return projection_for(x.values.min() - sides, x.values.max() + sides, south, north)
 
 
-def draw_geography(axes: Any, projection: Projection, ground: str) -> None:
+def draw_geography(axes: Any, projection: MapProjection, ground: str) -> None:
     """Draw all of a map but its data, which lies between the `ground` and the lines."""
     x, y = projection.outline()
     edge = Polygon(np.c_[x, y], facecolor=ground, linewidth=0, zorder=0)
@@ -42,13 +42,13 @@ def draw_geography(axes: Any, projection: Projection, ground: str) -> None:
     _draw_graticule(axes, projection)
 
 
-def _rim(projection: Projection) -> float:
+def _rim(projection: MapProjection) -> float:
     """The edge along which meridians are named: the lower one, unless it is near the south pole."""
     turned = isinstance(projection, Conic) and projection.south < -60
     return projection.north if turned else projection.south
 
 
-def _draw_graticule(axes: Any, projection: Projection) -> None:
+def _draw_graticule(axes: Any, projection: MapProjection) -> None:
     west, east, south, north = vars(projection).values()
     polar = isinstance(projection, Polar)
     scale = np.array(inches(axes)) / [np.ptp(axes.get_xlim()), np.ptp(axes.get_ylim())]

@@ -17,7 +17,7 @@ UNUSED = "#cfccc4"
 DOTS = 16  # of stippling, to the inch
 # Only a weak amplitude may look pale. Every other band is darker, which draws lines of equal phase.
 _HUES = np.cos(np.radians(np.c_[-170:180:20] - [20, 150, 260]))
-_WHEEL = ListedColormap(0.53 + [0.36, 0.2, 0.33] * _HUES + 0.09 * (np.c_[:18] % 2))
+_WHEEL = ListedColormap(0.53 + _HUES * [0.36, 0.2, 0.33] + 0.09 * (np.c_[:18] % 2))
 _COLOUR_MAPS = {SIGNED: "RdBu_r", AMPLITUDE: "YlOrRd", PHASE: _WHEEL}
 _OPEN_ENDS = {SIGNED: "both", AMPLITUDE: "max", PHASE: "neither"}
 _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")

@@ -9,7 +9,7 @@ Plane = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
-class Projection:
+class MapProjection:
     """A box of longitudes and latitudes, laid out as they are."""
 
     west: float
@@ -39,10 +39,10 @@ class Projection:
         return float(np.clip(np.ptp(y) / np.ptp(x) / self._shrinking(), 0.3, 2))
 
     def _shrinking(self) -> float:
-        return np.cos(np.radians(self.middle[1])) if type(self) is Projection else 1
+        return np.cos(np.radians(self.middle[1])) if type(self) is MapProjection else 1
 
 
-class EqualEarth(Projection):
+class EqualEarth(MapProjection):
     """For the globe (Šavrič, Patterson and Jenny 2019, Int. J. Geogr. Inf. Sci. 33)."""
 
     _HEIGHT = np.poly1d([0.003796, 0, 0.000893, 0, 0, 0, -0.081106, 0, 1.340264, 0])
@@ -53,7 +53,7 @@ class EqualEarth(Projection):
         return super().__call__(x, np.degrees(self._HEIGHT(angle)))
 
 
-class Conic(Projection):
+class Conic(MapProjection):
     """For a sector: the equidistant conic (Snyder 1987, USGS Professional Paper 1395, §16)."""
 
     def touching(self) -> tuple[float, float]:
@@ -77,7 +77,7 @@ class Polar(Conic):
         return self(np.linspace(0, 360, 361), min(self.south, self.north, key=abs))
 
 
-def projection_for(west: float, east: float, south: float, north: float) -> Projection:
+def projection_for(west: float, east: float, south: float, north: float) -> MapProjection:
     """The projection that suits a box."""
     box, middle = (west, east, south, north), (south + north) / 2
     nearest, farthest = sorted(np.sign(middle) * np.array([south, north]))
@@ -87,4 +87,4 @@ def projection_for(west: float, east: float, south: float, north: float) -> Proj
         return EqualEarth(*box)
     if 20 < east - west <= 200 and nearest > 0 and abs(middle) >= 30:
         return Conic(*box)
-    return Projection(*box)
+    return MapProjection(*box)

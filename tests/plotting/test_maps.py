@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from mpieof.plotting.coasts import coastlines
-from mpieof.plotting.projection import Conic, EqualEarth, Polar, Projection, projection_for
+from mpieof.plotting.projection import Conic, EqualEarth, MapProjection, Polar, projection_for
 
 REGIONS = [
     ((0, 360, -90, 90), EqualEarth),
@@ -12,8 +12,8 @@ REGIONS = [
     ((0, 360, -90, -40), Polar),
     ((-80, 40, 20, 80), Conic),
     ((100, 180, -60, -10), Conic),
-    ((20, 380, -30, 30), Projection),
-    ((-12, 4, 48, 60), Projection),
+    ((20, 380, -30, 30), MapProjection),
+    ((-12, 4, 48, 60), MapProjection),
 ]
 
 
@@ -39,13 +39,13 @@ def test_equal_earth_keeps_areas():
     [((20, 380, -60, 60), (352, 37), 1.5), ((-12, 4, 48, 60), (-5.715, 50.066), 0.05)],
 )
 def test_coasts_pass_a_cape_as_closely_as_the_map_needs(box, cape, within):
-    x, y = coastlines(Projection(*box))
+    x, y = coastlines(MapProjection(*box))
     assert np.nanmin(np.hypot(x - cape[0], y - cape[1])) < within
 
 
 @pytest.mark.parametrize("west", [-180, 0, 25])
 def test_no_coast_jumps_across_the_map_or_follows_a_cut(west):
-    x, y = coastlines(Projection(west, west + 360, -90, 90))
+    x, y = coastlines(MapProjection(west, west + 360, -90, 90))
     assert np.nanmax(abs(np.diff(x))) < 30
     assert not np.any((x[1:] % 180 == 0) & (np.diff(x) == 0) & (abs(np.diff(y)) > 0.5))
     assert np.nanmin(y) > -86
