@@ -137,5 +137,5 @@ def in_years_of_middles(time: TimeAxis, period: Period) -> TimeAxis:
     """
     moments, calendar = time.dates()
     middles = axis_of(time, period, period.numbers(moments, calendar))
-    years = (clock.dates_of(*axis.dates())[0] for axis in (time, middles))
-    return time if np.array_equal(*years) else middles
+    before, after = (clock.dates_of(*axis.dates())[0] for axis in (time, middles))
+    return time if np.array_equal(before, after) else middles
