@@ -257,7 +257,7 @@ def test_figures_that_cannot_be_made(team, tmp_path):
         result.plot(modes="1-21")
     with pytest.raises(InputError, match="no axis level"):
         result.plot(select="level=500hPa")
-    with pytest.raises(InputError, match="colours.*rainbows"):
+    with pytest.raises(InputError, match=r"colours.*rainbows"):
         result.plot(cmap="rainbows")
     with pytest.raises(InputError, match="far outside"):
         result.plot(select="lat=-200")
