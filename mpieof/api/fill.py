@@ -63,11 +63,11 @@ def fill_and_write(
         with team.phase("read"):
             loaded = read_input(team, opened, memory.room_for(team, opened, [options]))
             apply_gap_rule(loaded, max_missing=1)  # every valid value is written
-        columns, samples = loaded.columns, loaded.samples
+        samples = loaded.samples
         with team.phase("fill"), team.blas_threads(1):
             step = Fill(Context(options, samples, slice(None), samples.time))
             step.fill(loaded, thorough=True)
-        filled = Filled(loaded, columns, step.arrays, step.words)
+        filled = Filled(loaded, step.arrays, step.words)
         if draft:
             write(filled.document(), draft)
     return filled

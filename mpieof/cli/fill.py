@@ -3,7 +3,7 @@
 from argparse import Namespace
 from typing import TYPE_CHECKING, Any
 
-from mpieof.cli.arguments import add_command, add_options, add_output, given_options
+from mpieof.cli.arguments import add_command, add_event_log, add_options, add_output, given_options
 from mpieof.options.commands import FILL_MAX_MISSING, FILL_OPTIONS
 
 if TYPE_CHECKING:
@@ -27,13 +27,17 @@ def add_commands(commands: Any) -> None:
         help=f"leave the gaps of points that miss more than this (default: {FILL_MAX_MISSING})",
     )
     add_options(parser, FILL_OPTIONS)
+    add_event_log(parser)
 
 
 def _fill(arguments: Namespace, team: "Team") -> None:
     from mpieof.api.fill import fill_and_write
+    from mpieof.parallel.runlog import logged
     from mpieof.runtime.events import phase_line
 
     given: dict[str, Any] = {"scratch": arguments.output.parent} | given_options(arguments)
-    filled = fill_and_write(team, arguments.inputs, given, arguments.output, arguments.overwrite)
+    inputs, output = arguments.inputs, arguments.output
+    with logged(team, arguments.event_log, "fill", {"inputs": inputs, **given}):
+        filled = fill_and_write(team, inputs, given, output, arguments.overwrite)
     if team.is_root:
-        print(f"Wrote {arguments.output}: {filled.words}.\n{phase_line(team.phases)}")
+        print(f"Wrote {output}: {filled.words}.\n{phase_line(team.phases)}")

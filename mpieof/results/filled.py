@@ -11,6 +11,7 @@ from mpieof.loading.field import Field
 from mpieof.loading.loaded import Loaded
 from mpieof.parallel.pieces import as_index, slices
 from mpieof.parallel.runlog import history_line
+from mpieof.preparation.gaps.passes import unpacked
 from mpieof.results.decomposition import Decomposition
 from mpieof.results.documents import named_apart, netcdf_name, new_document, sample_links
 from mpieof.writers.document import Document, Spread
@@ -23,8 +24,9 @@ class _Values:
     """One variable at all of this rank's points and all of the input's samples."""
 
     def __init__(self, field: Field, samples: Samples, columns: np.ndarray) -> None:
-        """The field's rows hold these `columns` of the `samples`."""
+        """Only these `columns` of the `samples` have data."""
         self.field, self.samples, self._columns = field, samples, columns
+        self.dtype = np.dtype(float) if field.packing else field.dtype  # unpacking rounds nothing
         self._rows = np.full(len(field.points), -1)
         self._rows[field.row_places] = np.arange(field.store.count)
 
@@ -45,8 +47,8 @@ class _Values:
         """(offset, values) in the order (points, samples)."""
         width = self.samples.size
         for point, panel, rows in self._spans(max(1, BLOCK_VALUES // width)):
-            block = np.full((len(rows), width), np.nan, self.field.dtype)
-            block[:, as_index(self._columns)] = panel[rows]
+            block = np.full((len(rows), width), np.nan, self.dtype)
+            block[:, as_index(self._columns)] = unpacked(self.field, panel[rows], self._columns)
             block[rows < 0] = np.nan
             yield (self.field.points.start + point) * width, block
 
@@ -56,17 +58,22 @@ class _Values:
         starts = np.arange(np.prod(self.samples.shape)) * field.grid.size + field.points.start
         for point, panel, rows in self._spans(RUN_POINTS):
             for steps in slices(len(places), RUN_STEPS):
-                tile = np.empty((steps.stop - steps.start, len(rows)), field.dtype)
+                tile = np.empty((steps.stop - steps.start, len(rows)), self.dtype)
+                columns = self._columns[steps]
+                span = panel[:, (first := columns.min()) : columns.max() + 1]
                 for patch in slices(len(rows), _PATCH_POINTS):
-                    tile[:, patch] = panel[rows[patch], steps].T
+                    tile[:, patch] = span[rows[patch]][:, as_index(columns - first)].T
+                if field.packing:
+                    tile *= field.packing[0][columns, None]
+                    tile += field.packing[1][columns, None]
                 tile[:, rows < 0] = np.nan
                 yield from zip((starts[places[steps]] + point).tolist(), tile, strict=True)
         for start in np.delete(starts, places).tolist():
-            yield start, np.full(len(field.points), np.nan, field.dtype)
+            yield start, np.full(len(field.points), np.nan, self.dtype)
 
     def array(self) -> np.ndarray:
         """(this rank's points, samples)."""
-        values = np.empty((len(self._rows), self.samples.size), self.field.dtype)
+        values = np.empty((len(self._rows), self.samples.size), self.dtype)
         for offset, block in self.by_row():
             values[offset // self.samples.size - self.field.points.start :][: len(block)] = block
         return values
@@ -74,16 +81,16 @@ class _Values:
 
 @dataclass(repr=False, eq=False)
 class Filled:
-    """Data whose rows have been filled. They hold these `columns` of the input's samples."""
+    """Data whose rows have been filled."""
 
     loaded: Loaded
-    columns: np.ndarray
     by_variable: dict[str, Array]  # what becomes the variables' attributes
     words: str
 
     def _values(self) -> list[_Values]:
         return [
-            _Values(each, self.loaded.input.samples, self.columns) for each in self.loaded.fields
+            _Values(each, self.loaded.input.samples, self.loaded.columns)
+            for each in self.loaded.fields
         ]
 
     def array(self) -> np.ndarray:
@@ -106,5 +113,5 @@ class Filled:
                 dims, shape, runs = dims[::-1], shape[::-1], values.by_row
             attrs = field.attrs | sample_links(samples, grid.links)
             attrs |= {name: array.values[i] for name, array in self.by_variable.items()}
-            document.add(netcdf_name(field.name), Spread(dims, shape, field.dtype, attrs, runs))
+            document.add(netcdf_name(field.name), Spread(dims, shape, values.dtype, attrs, runs))
         return document

@@ -166,6 +166,11 @@ def fma(a: Operand, b: Operand, c: Operand) -> Value:
     return Value(_intrinsic(name, operands[0].type, operands), values[0].dtype)
 
 
+def square_root(a: Value) -> Value:
+    """NumPy's `sqrt`."""
+    return Value(_intrinsic(f"sqrt.{_suffix(a)}", a.llvm.type, [a.llvm]), a.dtype)
+
+
 def total(vector: Value) -> Value:
     """The sum of a vector's lanes, in whatever order is quickest."""
     if vector.lanes == 1:

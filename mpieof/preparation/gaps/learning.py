@@ -1,4 +1,4 @@
-"""The model of a sample of rows, with as many modes as cross-validation finds useful."""
+"""The model of the training rows, with as many modes as cross-validation finds useful."""
 
 from dataclasses import dataclass
 from itertools import product
@@ -6,15 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mpieof.matrix.kernels.gappy import Gaps
 from mpieof.parallel.pieces import slices
-from mpieof.preparation.gaps.model import LEAST_VARIANCE, Model, Standardized
+from mpieof.preparation.gaps.model import LEAST_VARIANCE, Model
 from mpieof.preparation.gaps.regression import Regression
 
 NUMBERS_OF_MODES = 1, 2, 3, 4, 6, 8, 11, 15, 20, 27, 36, 48, 64
 # More modes must take this share off the squared error, and the search ends after so many failures.
 LEAST_GAIN, PATIENCE = 0.01, 2
 HIDDEN_SHARE, LEAST_HIDDEN_SHARE, ENOUGH_HIDDEN = 0.06, 0.02, 200
-# Values are hidden in patches of the sample. Large ones keep the gaps' shapes, and many give a
+# Values are hidden in patches. Large ones keep the gaps' shapes, and many give a
 # steady estimate, so a short record is cut into regions as well as stretches of time.
 PATCHES = 256
 # An iteration has settled when a round changes the squared residual by less than this share.
@@ -24,7 +25,7 @@ STEPS_A_ROUND = 4
 
 @dataclass(frozen=True)
 class Fit:
-    """A model with the factors of the sample's rows."""
+    """A model with the factors of the training rows."""
 
     model: Model
     factors: np.ndarray
@@ -35,33 +36,32 @@ class Learned(NamedTuple):
     """A model, and what cross-validation says of it."""
 
     model: Model
-    squared_errors: np.ndarray  # each row's sum over its hidden values, in its own units
+    squared_errors: np.ndarray  # each row's sum over its hidden values, in standardized units
     hidden: np.ndarray  # how many values each row had hidden
     inflation: float  # the mean squared error in gaps, over that at the values that were fitted
     unsettled: bool  # whether more modes were given up because their iteration did not settle
 
 
-def learn(sample: Standardized, known: np.ndarray, most_modes: float) -> Learned:
-    """Hide some values, add modes while they are foretold better, and then fit all values."""
-    rng = np.random.default_rng(0)
-    hidden = hide(sample.valid > 0, rng)
-    shown = sample.valid * ~hidden
-    values, terms = sample.values * shown, known.shape[1]
+def learn(values: np.ndarray, gaps: Gaps, known: np.ndarray, most_modes: float) -> Learned:
+    """Hide some standardized values, add modes while they are foretold better, then fit all."""
+    rng, terms = np.random.default_rng(0), known.shape[1]
+    hidden = hide(~gaps.missing, rng)
+    shown, unseen = Gaps(gaps.missing | hidden), Gaps(~hidden)
 
-    def squared_errors(fit: Fit, where: np.ndarray) -> np.ndarray:
-        errors = (sample.values - fit.model.values(fit.factors)) * where
+    def squared_errors(fit: Fit, without: Gaps) -> np.ndarray:
+        errors = fit.model.residual(fit.factors, values, without)
         return np.vecdot(errors, errors).astype(float)
 
     blank = Model(known, terms, np.zeros(terms), np.eye(terms) * len(known), 1.0)
     fit = iterate(Fit(blank, np.zeros((len(values), terms))), values, shown)
     better, failures, unsettled, counts = [fit], 0, False, hidden.sum(axis=1)
-    least, floor = squared_errors(fit, hidden), 100 * LEAST_VARIANCE * counts.sum()
+    least, floor = squared_errors(fit, unseen), 100 * LEAST_VARIANCE * counts.sum()
     most = min(most_modes, 0.8 * min(len(values), len(known) - terms))
     for modes in (count for count in NUMBERS_OF_MODES if count <= most):
         if failures == PATIENCE or least.sum() <= floor:
             break
         fit = iterate(widened(fit, values, shown, modes, rng), values, shown)
-        errors = squared_errors(fit, hidden)
+        errors = squared_errors(fit, unseen)
         gains = (least - errors)[counts > 0]
         # To use any modes at all, the gain must be twice its standard error.
         chance = 2 * gains.std() * len(gains) ** 0.5 if len(better) == 1 else 0
@@ -72,14 +72,13 @@ def learn(sample: Standardized, known: np.ndarray, most_modes: float) -> Learned
         elif gains.sum() > LEAST_GAIN * least.sum():
             failures = 0  # more modes may make the gain plain
 
-    while not (final := iterate(better[-1], sample.values, sample.valid)).settled and better[1:]:
+    while not (final := iterate(better[-1], values, gaps)).settled and better[1:]:
         better.pop()
         unsettled = True
-    errors = squared_errors(better[-1], hidden)
-    expected = counts @ (squared_errors(final, sample.valid) / sample.valid.sum(axis=1))
+    errors = squared_errors(better[-1], unseen)
+    expected = counts @ (squared_errors(final, gaps) / gaps.counts)
     inflation = errors.sum() / expected if expected > floor else 1.0
-    with np.errstate(over="ignore"):  # such values are refused later, with advice
-        return Learned(final.model, errors * sample.scales**2, counts, inflation, unsettled)
+    return Learned(final.model, errors, counts, inflation, unsettled)
 
 
 def hide(valid: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -107,12 +106,10 @@ def hide(valid: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return hidden
 
 
-def widened(
-    fit: Fit, values: np.ndarray, valid: np.ndarray, modes: int, rng: np.random.Generator
-) -> Fit:
+def widened(fit: Fit, values: np.ndarray, gaps: Gaps, modes: int, rng: np.random.Generator) -> Fit:
     """A fit with more modes, which start as the leading ones of its residual."""
     model, added = fit.model, modes - fit.model.modes
-    residual = values - valid * model.values(fit.factors)
+    residual = model.residual(fit.factors, values, gaps)
     new = rng.standard_normal((len(model.series), added))
     for _ in range(3):
         new = residual.T @ (residual @ new.astype(residual.dtype))
@@ -120,22 +117,23 @@ def widened(
     factors = residual @ new
     # Series that the noise has hidden so far are given another chance.
     covariance = np.pad(model.covariance + model.noise * np.eye(len(model.covariance)), (0, added))
-    covariance[-added:, -added:] = factors.T @ factors / (len(values) * valid.mean() ** 2)
+    share = gaps.counts.sum() / values.size
+    covariance[-added:, -added:] = factors.T @ factors / (len(values) * share**2)
     usual = np.pad(model.usual, (0, added))
     wider = Model(np.c_[model.series, new], model.known, usual, covariance, model.noise)
     return Fit(wider, np.c_[fit.factors, factors])
 
 
-def iterate(fit: Fit, values: np.ndarray, valid: np.ndarray) -> Fit:
+def iterate(fit: Fit, values: np.ndarray, gaps: Gaps) -> Fit:
     """Fit the rows to the series and the modes to the rows, by turns, until little changes."""
     model, factors = fit.model, fit.factors
-    (rows, samples), count, known = values.shape, float(valid.sum(dtype=float)), model.known
-    share, last = count / valid.size, np.inf
-    residual = values - valid * model.values(factors)
+    (rows, samples), count, known = values.shape, float(gaps.counts.sum()), model.known
+    share, last = count / values.size, np.inf
     for _ in range(MOST_ROUNDS):
         regression = model.regression
-        factors = regression.solve(residual, valid, STEPS_A_ROUND, factors)
-        squares = float(np.vecdot(residual, residual).sum())
+        residual = model.residual(factors, values, gaps)
+        factors, by_row = regression.solve(residual, gaps, STEPS_A_ROUND, factors)
+        squares = float(by_row.sum())
         freedom = count - rows * regression.freedom(share) - samples * model.modes
         noise = max(squares / max(freedom, 0.1 * count), LEAST_VARIANCE)
         doubt = noise * regression.uncertainty(share)
@@ -148,7 +146,8 @@ def iterate(fit: Fit, values: np.ndarray, valid: np.ndarray) -> Fit:
             # The factors are in doubt, and a mode of unit norm has entries of variance 1/samples.
             penalty = rows * share * doubt[known:, known:] + noise * samples * np.eye(model.modes)
             columns = Regression(factors[:, known:], penalty, np.zeros(model.modes))
-            modes = columns.solve(residual.T, valid.T, STEPS_A_ROUND, model.series[:, known:])
+            residual, start = model.residual(factors, values, gaps).T, model.series[:, known:]
+            modes, _ = columns.solve(residual, gaps.transposed, STEPS_A_ROUND, start)
             model, turn = model.with_modes(modes)
             factors = factors @ turn
     return Fit(model, factors, settled=False)

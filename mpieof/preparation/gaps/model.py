@@ -7,47 +7,18 @@ towards zero by its share of noise (Josse and Husson 2012).
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from mpieof.climate.samples import Samples
+from mpieof.matrix.kernels.gappy import DTYPE, Gaps
 from mpieof.options import Options
 from mpieof.preparation.anomaly import calendar_labels
-from mpieof.preparation.gaps.regression import DTYPE, Regression
+from mpieof.preparation.gaps.regression import Regression
 from mpieof.preparation.harmonics import minutes_of_day
 
 # The variance of rounding in a standardized row. Neither noise nor a mode is taken for less.
 LEAST_VARIANCE = 1e-13
-
-
-class Standardized(NamedTuple):
-    """Rows with mean 0 and variance 1, so that no variable counts for more through its units."""
-
-    values: np.ndarray  # zero in the gaps
-    valid: np.ndarray  # 1 at a value and 0 at a gap
-    means: np.ndarray
-    scales: np.ndarray
-
-    @classmethod
-    def of(cls, rows: np.ndarray) -> "Standardized":
-        """From rows with NaN in their gaps, which are not changed."""
-        valid = (rows == rows).astype(DTYPE)
-        counts = (valid @ np.ones(rows.shape[1], DTYPE)).clip(1)
-        # Differences from a row's least value are exact, and `fmax` makes zeros of the gaps.
-        least = np.fmin.reduce(rows, axis=1)
-        values = np.subtract(rows, least[:, None], order="C")
-        np.fmax(values, 0, out=values)
-        ranges = values.max(axis=1)
-        values /= np.where(ranges > 0, ranges, 1)[:, None]
-        values = values.astype(DTYPE, copy=False)
-        means = values @ np.ones(rows.shape[1], DTYPE) / counts
-        values -= means[:, None]
-        values *= valid
-        deviations = np.sqrt(np.vecdot(values, values) / counts)
-        values /= np.where(deviations > 0, deviations, 1)[:, None]
-        ranges = ranges.astype(float)
-        return cls(values, valid, least + ranges * means, ranges * deviations)
 
 
 def known_series(options: Options, samples: Samples) -> np.ndarray:
@@ -104,6 +75,13 @@ class Model:
     def values(self, factors: np.ndarray) -> np.ndarray:
         """The rows that some factors describe."""
         return factors.astype(DTYPE) @ self._across
+
+    def residual(self, factors: np.ndarray, values: np.ndarray, gaps: Gaps) -> np.ndarray:
+        """What they leave of some rows, and zero in the gaps."""
+        residual = self.values(factors)
+        np.subtract(values, residual, out=residual)
+        residual *= gaps.valid
+        return residual
 
     def noise_share(self, valid: float) -> float:
         """The share of a gap's squared error that is noise, in rows with this share `valid`.

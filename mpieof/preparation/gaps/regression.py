@@ -2,11 +2,13 @@
 
 import numpy as np
 
-# The fit needs far less precision than the error of a filled value, and float32 is twice as quick.
-DTYPE = np.float32
+from mpieof.matrix.kernels.gappy import DTYPE, Gaps, normal_products
+
 # A row is solved once a step would take no more than this share off its squared residual.
 TOLERANCE = 1e-4
 _ROUNDING, _TINY = 1e-13, 1e-30
+# Rounding cannot turn a normal matrix negative once this is added to its diagonal.
+_DAMPING = 1e-6
 
 
 class Regression:
@@ -24,44 +26,41 @@ class Regression:
         ridges, turn = np.linalg.eigh(whiten.T @ penalty @ whiten)
         self._to_terms, self._from_terms = (whiten @ turn).T, (axes * np.sqrt(sizes)) @ turn
         self._basis = (series @ self._to_terms.T).astype(DTYPE)
-        self._across = np.ascontiguousarray(self._basis.T)
         self._ridges = ridges.clip(0, 1e12).astype(DTYPE)
         self._usual = (usual @ self._from_terms).astype(DTYPE)
 
     def solve(
-        self, residual: np.ndarray, valid: np.ndarray, steps: int, start: np.ndarray | None = None
-    ) -> np.ndarray:
-        """The (rows, terms) factors, after at most `steps` steps.
+        self, residual: np.ndarray, gaps: Gaps, steps: int, start: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The (rows, terms) factors after at most `steps` steps, and each row's squared residual.
 
-        `residual` holds what the factors `start` leave of the rows, and zero in the gaps. It is
-        kept up to date. A row's answer does not depend on the other rows.
+        `residual` holds what the factors `start` leave of the rows, and zero in the gaps. A row's
+        answer does not depend on the other rows.
         """
         basis, ridges = self._basis, self._ridges
         factors = np.zeros((len(residual), len(ridges)), DTYPE)
         if start is not None:
             factors[:] = start @ self._from_terms
-        shares = (valid @ np.ones(len(basis), DTYPE)).clip(1) / len(basis)
-        inverse = 1 / (shares[:, None] + ridges)
-        gradient = residual @ basis - ridges * (factors - self._usual)
-        direction, change = gradient * inverse, np.empty_like(residual)
+        inverse = 1 / ((gaps.counts.clip(1) / len(basis)).astype(DTYPE)[:, None] + ridges)
+        products, squares = residual @ basis, np.vecdot(residual, residual)
+        gradient = products - ridges * (factors - self._usual)
+        direction = gradient * inverse
         gain = np.vecdot(gradient, direction)
-        for step in range(steps):
-            enough = TOLERANCE * np.vecdot(residual, residual) + _ROUNDING
-            if not (unsolved := gain > enough).any():
+        for _ in range(steps):
+            if not (unsolved := gain > TOLERANCE * squares + _ROUNDING).any():
                 break
-            np.matmul(direction, self._across, out=change)
-            change *= valid
-            curvature = np.vecdot(change, change) + direction**2 @ ridges
-            length = (unsolved * gain / np.maximum(curvature, _TINY))[:, None]
-            factors += length * direction
-            change *= length
-            residual -= change
-            if step + 1 < steps:
-                gradient = residual @ basis - ridges * (factors - self._usual)
-                earlier, gain = gain, np.vecdot(gradient, gradient * inverse) * unsolved
-                direction *= (gain / np.maximum(earlier, _TINY))[:, None]
-                direction += gradient * inverse
-        return factors @ self._to_terms
+            change = normal_products(gaps, basis, direction)
+            with_ridges = change + (ridges + _DAMPING) * direction
+            length = unsolved * gain / np.maximum(np.vecdot(direction, with_ridges), _TINY)
+            step, change = length[:, None] * direction, length[:, None] * change
+            factors += step
+            squares = (squares - np.vecdot(step, 2 * products - change)).clip(0)
+            products -= change
+            gradient -= length[:, None] * with_ridges
+            steepest = gradient * inverse
+            earlier, gain = gain, np.vecdot(gradient, steepest) * unsolved
+            direction = steepest + (gain / np.maximum(earlier, _TINY))[:, None] * direction
+        return factors @ self._to_terms, squares
 
     def uncertainty(self, share: float) -> np.ndarray:
         """The factors' covariance for noise of variance 1, in a row with this `share` valid."""

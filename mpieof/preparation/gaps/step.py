@@ -1,23 +1,24 @@
-"""The step that fills gaps. Rank 0 learns a model from a sample of rows, and all ranks apply it."""
+"""The step that fills gaps. Rank 0 learns a model from training rows, and all ranks apply it."""
 
 import numpy as np
 
 from mpieof.climate.grid import Array
 from mpieof.loading.field import Map
 from mpieof.loading.loaded import Loaded
+from mpieof.matrix.kernels.choice import kernels_for
+from mpieof.matrix.kernels.gappy import Gaps, standardized
 from mpieof.options import Options
 from mpieof.preparation.gaps import passes
 from mpieof.preparation.gaps.learning import Learned, learn
-from mpieof.preparation.gaps.model import Standardized, known_series
+from mpieof.preparation.gaps.model import known_series
 from mpieof.preparation.step import MatrixStep
-from mpieof.preparation.sweep import sweep
 from mpieof.runtime.sizes import counted
 
-# The sample has a value for every few gaps, within bounds: few gaps cannot move the modes by much.
+# Training takes a value for every few gaps, within bounds: few gaps cannot move the modes by much.
 GAPS_A_VALUE, LEAST_VALUES, MOST_VALUES, LEAST_ROWS = 8, 2**19, 2**21, 128
 # A pass costs more with more modes, so few gaps in large data get at most a few.
 FEW_MODES, MODES_A_SHARE = 20, 1000
-# The modes are refined on all rows, unless the sample's add less than this share to the noise.
+# The modes are refined on all rows, unless the learned ones add less than this share to the noise.
 NEGLIGIBLE, REFINEMENTS = 2e-3, 2
 
 _LACKING = "variance that the filled values lack, as a share of the filled anomaly's"
@@ -43,20 +44,20 @@ class Fill(MatrixStep):
 
     def fill(self, loaded: Loaded, thorough: bool = False) -> None:
         """Fill the rows that pass the gap rule. Be `thorough` if the values are the aim."""
-        sweep(loaded, [])
         team, samples, options = loaded.team, loaded.samples.size, self.options
-        wanted = [f.row_gaps * (f.row_gaps / samples <= options.max_missing) for f in loaded.fields]
-        mine = [
-            (f.store.count, w.sum(), f.row_gaps.sum())
-            for f, w in zip(loaded.fields, wanted, strict=True)
-        ]
+        used = [passes.rows_in_use(field) for field in loaded.fields]
+        counts = [field.row_gaps * rows for field, rows in zip(loaded.fields, used, strict=True)]
+        wanted = [each * (each / samples <= options.max_missing) for each in counts]
+        mine = [[each.sum() for each in field] for field in zip(used, wanted, counts, strict=True)]
         rows, gaps, all_gaps = team.sum(np.sum(mine, axis=0)).tolist()
         loaded.counts["gaps_filled"] = gaps
         left = f"; {counted(all_gaps - gaps, 'gap')} left at points beyond --max-missing"
         self.words = "no gaps filled"
         if gaps:
-            learned, errors = self._model(loaded, rows, gaps, thorough)
-            self._apply(loaded, learned, wanted, valid=1 - gaps / (rows * samples))
+            # The choice of kernels, which moves the rounding, is the same for any number of ranks.
+            with kernels_for(rows * samples, team.threads):
+                learned, errors = self._model(loaded, rows, gaps, thorough)
+                self._apply(loaded, learned, wanted, valid=1 - gaps / (rows * samples))
             loaded.counts["fill_modes"] = learned.model.modes
             self.arrays = {"fill_error": Array(("variable",), errors, {"long_name": _ERROR})}
             self.words = _words(loaded, errors, learned.unsettled)
@@ -68,14 +69,14 @@ class Fill(MatrixStep):
         """The model and each field's error, with an effort that suits the number of gaps."""
         samples, known = loaded.samples.size, known_series(self.options, loaded.samples)
         values = np.clip(np.inf if thorough else gaps / GAPS_A_VALUE, LEAST_VALUES, MOST_VALUES)
-        sampled = max(LEAST_ROWS, values / samples)
-        parts = passes.gather_sample(loaded, sampled / rows)
+        training = max(LEAST_ROWS, values / samples)
+        parts = passes.training_rows(loaded, training / rows)
         share = 1 if thorough else gaps / (rows * samples)
-        most = max(FEW_MODES, MODES_A_SHARE * share) if sampled < rows else np.inf
+        most = max(FEW_MODES, MODES_A_SHARE * share) if training < rows else np.inf
         learned, errors = loaded.team.on_root(lambda: _learn(parts, known, most))
-        # Regression on so few rows adds about modes/sampled to the squared error of a filled value.
-        excess = learned.model.modes / sampled * share
-        for _ in range(REFINEMENTS * bool(sampled < rows and excess > NEGLIGIBLE)):
+        # Learning from so few rows adds about modes/rows to the squared error of a filled value.
+        excess = learned.model.modes / training * share
+        for _ in range(REFINEMENTS * bool(training < rows and excess > NEGLIGIBLE)):
             learned = learned._replace(model=passes.refined(loaded, learned.model))
         return learned, errors
 
@@ -96,13 +97,17 @@ class Fill(MatrixStep):
                 field.maps["lacking_variance"] = Map((), lacking, _LACKING, precise=False)
 
 
-def _learn(parts: list[Standardized], known: np.ndarray, most: float) -> tuple[Learned, np.ndarray]:
-    """What the fields' samples teach together, and the error for each field."""
-    learned = learn(Standardized(*map(np.concatenate, zip(*parts, strict=True))), known, most)
-    field = np.repeat(np.arange(len(parts)), [len(part.values) for part in parts])
-    squares, counts = (
-        np.bincount(field, each, len(parts)) for each in (learned.squared_errors, learned.hidden)
-    )
+def _learn(parts: list[np.ndarray], known: np.ndarray, most: float) -> tuple[Learned, np.ndarray]:
+    """What the fields' training rows teach together, and the error for each field.
+
+    The rows are standardized, so that no variable counts for more through its units.
+    """
+    values, missing, _, scales = map(np.concatenate, zip(*map(standardized, parts), strict=True))
+    learned = learn(values, Gaps(missing), known, most)
+    field = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
+    with np.errstate(over="ignore"):  # such values are refused later, with advice
+        squares = np.bincount(field, learned.squared_errors * scales**2, len(parts))
+    counts = np.bincount(field, learned.hidden, len(parts))
     return learned, np.sqrt(squares / np.where(counts, counts, np.nan))
 
 
