@@ -12,6 +12,7 @@ from scipy.ndimage import gaussian_filter
 import mpieof
 from mpieof import InputError
 from mpieof.cli.main import build_parser
+from mpieof.matrix.kernels import choice, gappy
 from mpieof.preparation.gaps import learning, step
 
 
@@ -84,7 +85,7 @@ def test_noise_gets_no_modes_and_keeps_its_variance(team, standardize):
 
 
 def test_neither_k_nor_ranks_nor_streaming_change_the_answer(team, tmp_path, monkeypatch):
-    monkeypatch.setattr(step, "LEAST_VALUES", 1)  # so that only a part of the rows is sampled
+    monkeypatch.setattr(step, "LEAST_VALUES", 1)  # so that only a part of the rows is learned from
     data = cloudy(points=701, noise=0.5)[1]
     alone = mpieof.pca(data, 2, max_missing=0.9, comm=MPI.COMM_SELF)
     shared = mpieof.pca(mine(team, data), 5, max_missing=0.9, memory="16K", scratch=tmp_path)
@@ -93,7 +94,7 @@ def test_neither_k_nor_ranks_nor_streaming_change_the_answer(team, tmp_path, mon
     np.testing.assert_allclose(shared.singular_values[:2], alone.singular_values, rtol=1e-5)
 
 
-def test_modes_of_a_sample_are_refined_on_all_rows(team, monkeypatch):
+def test_modes_of_training_rows_are_refined_on_all_rows(team, monkeypatch):
     truth, data = cloudy(points=1501, rank=8, noise=0.5)
     best = error(filled(team, data), truth, data)
     monkeypatch.setattr(step, "MOST_VALUES", 1)
@@ -175,6 +176,56 @@ def test_the_command_writes_every_valid_value(team, tmp_path, memory, monkeypatc
     np.testing.assert_allclose(whole(team, mpieof.fill(path).T).T, values, rtol=1e-6)
     with pytest.raises(InputError, match="has no meaning for `fill`"):
         mpieof.fill(path, standardize=True)
+
+
+def test_packed_values_lose_nothing_and_the_command_is_logged(team, tmp_path):
+    truth, data = (1e6 + each / 10 for each in cloudy(points=77))  # float32 has steps of 0.06 here
+    data[:, 5] = data[8, 3:] = np.nan  # a step and a point that `pca` drops
+    path, output, log = (tmp_path / name for name in ("a.nc", "b.nc", "log"))
+    packing = {"dtype": "i2", "scale_factor": 1e-4, "add_offset": 1e6 + 28, "_FillValue": -32768}
+    days = np.datetime64("2001-01-01", "ns") + np.arange(47) * np.timedelta64(1, "D")
+    field = xr.DataArray(data.T, {"time": days}, ("time", "x"), "p")
+    team.on_root(lambda: field.to_netcdf(path, encoding={"p": packing}))
+    words = ["fill", path, "-o", output, "--event-log", log]
+    arguments = build_parser().parse_args(map(str, words))
+    arguments.run(arguments, team)
+    before, after = (xr.load_dataset(each).p.values.T for each in (path, output))
+    np.testing.assert_array_equal(after[~np.isnan(data)], before[~np.isnan(data)])
+    kept = np.ix_(np.arange(77) != 8, np.arange(47) != 5)
+    assert error(after[kept], truth[kept], data[kept]) < 0.013
+    sigma = np.linalg.svd(prepared(truth[kept]), compute_uv=False)
+    result = mpieof.pca(path, 3, max_missing=0.9)
+    np.testing.assert_allclose(result.singular_values, sigma[:3], rtol=0.01)
+    assert team.on_root(log.read_text).count('"fill"') == 2  # the command, and its phase
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize(("dtype", "terms"), [("f4", 3), ("f8", 37)])
+def test_the_kernels_and_their_twins_solve_each_row(monkeypatch, compiled, dtype, terms):
+    monkeypatch.setattr(choice, "COMPILED_FROM", 0 if compiled else np.inf)
+    truth, data = (each.astype(dtype) for each in cloudy(points=9, steps=101, share=0.2))
+    data[0], data[1, ~np.isnan(data[1])] = truth[0], 0.1  # no gaps, and no variance
+    basis = np.linalg.qr(np.random.default_rng(2).standard_normal((101, terms)))[0].astype("f4")
+    ridges = np.geomspace(1e-3, 1e3, terms, dtype="f4")
+    with choice.kernels_for(0, 1):
+        values, missing, means, scales = gappy.standardized(data)
+        gaps, products, pulls = gappy.Gaps(missing), values @ basis, np.tile(ridges, (9, 1))
+        given = products, pulls, np.vecdot(values, values)
+        factors, squares = gappy.ridge_changes(gaps, basis, ridges, *given, 30)
+        estimates = gappy.at_gaps(gaps, basis, factors)
+        assert choice.job().compiled == compiled
+    np.testing.assert_allclose(means, np.nanmean(data.astype(float), axis=1), rtol=1e-7)
+    np.testing.assert_allclose(scales, np.nanstd(data.astype(float), axis=1), 1e-6, 1e-15)
+    np.testing.assert_allclose(
+        values * scales[:, None], np.nan_to_num(data - means[:, None]), 0, 1e-5
+    )
+    for i, valid in enumerate(~np.isnan(data)):
+        normal = basis[valid].T @ basis[valid] + np.diag(ridges)
+        miss = factors[i] - np.linalg.solve(normal, products[i] + ridges)
+        assert miss @ normal @ miss < 10 * gappy.TOLERANCE * squares[i]
+        left = (values[i] - basis @ factors[i])[valid]
+        assert squares[i] == pytest.approx(left @ left, rel=1e-4)
+    np.testing.assert_allclose(estimates, (factors @ basis.T)[np.isnan(data)], atol=1e-5)
 
 
 def test_steps_with_gaps_are_projected_by_least_squares(team, monkeypatch):

@@ -7,6 +7,10 @@ import numpy as np
 from mpieof.matrix.kernels.choice import twin_in
 
 DTYPE = np.float32
+# A row is solved once a step would take no more than this share off its squared residual.
+TOLERANCE, ROUNDING, TINY = 1e-4, 1e-13, 1e-30
+# Rounding cannot turn a normal matrix negative once this is added to its diagonal.
+DAMPING = 1e-6
 
 
 class Gaps:
@@ -64,8 +68,43 @@ def standardized(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, 
 
 
 @twin_in("gappy_compiled")
-def normal_products(gaps: Gaps, basis: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    """Each row's vector times BᵀB, where B is an orthonormal `basis` without that row's gaps."""
-    values = vectors @ basis.T
-    values *= gaps.valid
-    return values @ basis
+def ridge_changes(
+    gaps: Gaps,
+    basis: np.ndarray,
+    ridges: np.ndarray,
+    products: np.ndarray,
+    pulls: np.ndarray,
+    squares: np.ndarray,
+    steps: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Solve (BᵀB + ridges) · c = products + pulls for each row, by conjugate gradients.
+
+    B is an orthonormal `basis` without that row's gaps. The `products` are B's with the row, whose
+    sum of `squares` is given too. Returns c, and the sum of squares of what B · c leaves.
+    """
+    inverse = 1 / ((gaps.counts.clip(1) / len(basis)).astype(DTYPE)[:, None] + ridges)
+    changes, gradient = np.zeros_like(products), products + pulls
+    direction, values = gradient * inverse, np.empty(gaps.missing.shape, DTYPE)
+    gain = np.vecdot(gradient, direction)
+    for _ in range(steps):
+        if not (unsolved := gain > TOLERANCE * squares + ROUNDING).any():
+            break
+        np.matmul(direction, basis.T, out=values)
+        values *= gaps.valid
+        normal = values @ basis
+        curved = normal + (ridges + DAMPING) * direction
+        length = (unsolved * gain / np.vecdot(direction, curved).clip(TINY))[:, None]
+        step, normal = length * direction, length * normal
+        changes += step
+        squares = (squares - np.vecdot(step, 2 * products - normal)).clip(0)
+        products, gradient = products - normal, gradient - length * curved
+        steepest = gradient * inverse
+        earlier, gain = gain, np.vecdot(gradient, steepest) * unsolved
+        direction = steepest + (gain / earlier.clip(TINY))[:, None] * direction
+    return changes, squares
+
+
+@twin_in("gappy_compiled")
+def at_gaps(gaps: Gaps, series: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    """The values of factors · seriesᵀ in the gaps."""
+    return (factors.astype(DTYPE) @ series.astype(DTYPE).T).take(gaps.places)

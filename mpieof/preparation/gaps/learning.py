@@ -11,7 +11,7 @@ from mpieof.parallel.pieces import slices
 from mpieof.preparation.gaps.model import LEAST_VARIANCE, Model
 from mpieof.preparation.gaps.regression import Regression
 
-NUMBERS_OF_MODES = 1, 2, 3, 4, 6, 8, 11, 15, 20, 27, 36, 48, 64
+NUMBERS_OF_MODES = 1, 2, 3, 4, 6, 9, 14, 20, 30, 44, 64
 # More modes must take this share off the squared error, and the search ends after so many failures.
 LEAST_GAIN, PATIENCE = 0.01, 2
 HIDDEN_SHARE, LEAST_HIDDEN_SHARE, ENOUGH_HIDDEN = 0.06, 0.02, 200
@@ -19,8 +19,10 @@ HIDDEN_SHARE, LEAST_HIDDEN_SHARE, ENOUGH_HIDDEN = 0.06, 0.02, 200
 # steady estimate, so a short record is cut into regions as well as stretches of time.
 PATCHES = 256
 # An iteration has settled when a round changes the squared residual by less than this share.
-SETTLED, MOST_ROUNDS = 0.005, 60
-STEPS_A_ROUND = 4
+SETTLED, MOST_ROUNDS = 0.01, 60
+STEPS_A_ROUND = 3
+# Modes that bring this gain need only nearly settle before more are tried.
+PLAIN_GAIN, NEARLY_SETTLED = 0.03, 0.05
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,9 @@ def learn(values: np.ndarray, gaps: Gaps, known: np.ndarray, most_modes: float) 
         errors = fit.model.residual(fit.factors, values, without)
         return np.vecdot(errors, errors).astype(float)
 
+    def settled(fit: Fit) -> Fit:
+        return fit if fit.settled else iterate(fit, values, shown)
+
     blank = Model(known, terms, np.zeros(terms), np.eye(terms) * len(known), 1.0)
     fit = iterate(Fit(blank, np.zeros((len(values), terms))), values, shown)
     better, failures, unsettled, counts = [fit], 0, False, hidden.sum(axis=1)
@@ -60,8 +65,11 @@ def learn(values: np.ndarray, gaps: Gaps, known: np.ndarray, most_modes: float) 
     for modes in (count for count in NUMBERS_OF_MODES if count <= most):
         if failures == PATIENCE or least.sum() <= floor:
             break
-        fit = iterate(widened(fit, values, shown, modes, rng), values, shown)
+        fit = iterate(widened(fit, values, shown, modes, rng), values, shown, NEARLY_SETTLED)
         errors = squared_errors(fit, unseen)
+        if errors.sum() > (1 - PLAIN_GAIN) * least.sum():
+            fit, better[-1] = settled(fit), settled(better[-1])
+            errors, least = squared_errors(fit, unseen), squared_errors(better[-1], unseen)
         gains = (least - errors)[counts > 0]
         # To use any modes at all, the gain must be twice its standard error.
         chance = 2 * gains.std() * len(gains) ** 0.5 if len(better) == 1 else 0
@@ -72,6 +80,7 @@ def learn(values: np.ndarray, gaps: Gaps, known: np.ndarray, most_modes: float) 
         elif gains.sum() > LEAST_GAIN * least.sum():
             failures = 0  # more modes may make the gain plain
 
+    better[-1] = settled(better[-1])
     while not (final := iterate(better[-1], values, gaps)).settled and better[1:]:
         better.pop()
         unsettled = True
@@ -111,7 +120,7 @@ def widened(fit: Fit, values: np.ndarray, gaps: Gaps, modes: int, rng: np.random
     model, added = fit.model, modes - fit.model.modes
     residual = model.residual(fit.factors, values, gaps)
     new = rng.standard_normal((len(model.series), added))
-    for _ in range(3):
+    for _ in range(2):
         new = residual.T @ (residual @ new.astype(residual.dtype))
         new = np.linalg.qr(np.c_[model.series, new])[0][:, -added:]
     factors = residual @ new
@@ -124,7 +133,7 @@ def widened(fit: Fit, values: np.ndarray, gaps: Gaps, modes: int, rng: np.random
     return Fit(wider, np.c_[fit.factors, factors])
 
 
-def iterate(fit: Fit, values: np.ndarray, gaps: Gaps) -> Fit:
+def iterate(fit: Fit, values: np.ndarray, gaps: Gaps, enough: float = SETTLED) -> Fit:
     """Fit the rows to the series and the modes to the rows, by turns, until little changes."""
     model, factors = fit.model, fit.factors
     (rows, samples), count, known = values.shape, float(gaps.counts.sum()), model.known
@@ -139,8 +148,8 @@ def iterate(fit: Fit, values: np.ndarray, gaps: Gaps) -> Fit:
         doubt = noise * regression.uncertainty(share)
         spread = factors - (usual := factors.mean(axis=0))
         model = Model(model.series, known, usual, spread.T @ spread / rows + doubt, noise)
-        if abs(last - squares) <= SETTLED * squares + LEAST_VARIANCE * count:
-            return Fit(model, factors)
+        if (change := abs(last - squares) - LEAST_VARIANCE * count) <= enough * squares:
+            return Fit(model, factors, settled=change <= SETTLED * squares)
         last = squares
         if model.modes:
             # The factors are in doubt, and a mode of unit norm has entries of variance 1/samples.

@@ -72,13 +72,9 @@ class Model:
     def _across(self) -> np.ndarray:
         return np.ascontiguousarray(self.series.T, DTYPE)
 
-    def values(self, factors: np.ndarray) -> np.ndarray:
-        """The rows that some factors describe."""
-        return factors.astype(DTYPE) @ self._across
-
     def residual(self, factors: np.ndarray, values: np.ndarray, gaps: Gaps) -> np.ndarray:
-        """What they leave of some rows, and zero in the gaps."""
-        residual = self.values(factors)
+        """What some factors leave of their rows, and zero in the gaps."""
+        residual = factors.astype(DTYPE) @ self._across
         np.subtract(values, residual, out=residual)
         residual *= gaps.valid
         return residual

@@ -10,7 +10,7 @@ from mpieof.loading.field import Field
 from mpieof.loading.loaded import Loaded
 from mpieof.matrix.kernels.choice import job
 from mpieof.matrix.kernels.deferred import columns_of
-from mpieof.matrix.kernels.gappy import DTYPE, Gaps, standardized
+from mpieof.matrix.kernels.gappy import DTYPE, Gaps, at_gaps, standardized
 from mpieof.matrix.kernels.portable import CACHED_VALUES
 from mpieof.parallel.machine import threaded_map
 from mpieof.parallel.pieces import as_index, slices
@@ -116,7 +116,7 @@ def fill_field(
         lacking = squares * np.bincount(row, in_base[column], len(rows)) * samples / gaps.counts
         shares[here][chosen] = lacking / anomalies.clip(1e-30)
 
-        estimates = model.values(factors).take(gaps.places) * scales[row] + means[row]
+        estimates = at_gaps(gaps, model.series, factors) * scales[row] + means[row]
         column = columns[column]
         if field.packing:
             estimates = (estimates - field.packing[1][column]) / field.packing[0][column]

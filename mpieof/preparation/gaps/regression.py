@@ -2,13 +2,7 @@
 
 import numpy as np
 
-from mpieof.matrix.kernels.gappy import DTYPE, Gaps, normal_products
-
-# A row is solved once a step would take no more than this share off its squared residual.
-TOLERANCE = 1e-4
-_ROUNDING, _TINY = 1e-13, 1e-30
-# Rounding cannot turn a normal matrix negative once this is added to its diagonal.
-_DAMPING = 1e-6
+from mpieof.matrix.kernels.gappy import DTYPE, TINY, Gaps, ridge_changes
 
 
 class Regression:
@@ -21,7 +15,7 @@ class Regression:
 
     def __init__(self, series: np.ndarray, penalty: np.ndarray, usual: np.ndarray) -> None:
         sizes, axes = np.linalg.eigh(series.T @ series)
-        sizes = sizes.clip(max(1e-14 * sizes.max(), _TINY))
+        sizes = sizes.clip(max(1e-14 * sizes.max(), TINY))
         whiten = axes / np.sqrt(sizes)
         ridges, turn = np.linalg.eigh(whiten.T @ penalty @ whiten)
         self._to_terms, self._from_terms = (whiten @ turn).T, (axes * np.sqrt(sizes)) @ turn
@@ -41,26 +35,10 @@ class Regression:
         factors = np.zeros((len(residual), len(ridges)), DTYPE)
         if start is not None:
             factors[:] = start @ self._from_terms
-        inverse = 1 / ((gaps.counts.clip(1) / len(basis)).astype(DTYPE)[:, None] + ridges)
         products, squares = residual @ basis, np.vecdot(residual, residual)
-        gradient = products - ridges * (factors - self._usual)
-        direction = gradient * inverse
-        gain = np.vecdot(gradient, direction)
-        for _ in range(steps):
-            if not (unsolved := gain > TOLERANCE * squares + _ROUNDING).any():
-                break
-            change = normal_products(gaps, basis, direction)
-            with_ridges = change + (ridges + _DAMPING) * direction
-            length = unsolved * gain / np.maximum(np.vecdot(direction, with_ridges), _TINY)
-            step, change = length[:, None] * direction, length[:, None] * change
-            factors += step
-            squares = (squares - np.vecdot(step, 2 * products - change)).clip(0)
-            products -= change
-            gradient -= length[:, None] * with_ridges
-            steepest = gradient * inverse
-            earlier, gain = gain, np.vecdot(gradient, steepest) * unsolved
-            direction = steepest + (gain / np.maximum(earlier, _TINY))[:, None] * direction
-        return factors @ self._to_terms, squares
+        pulls = ridges * (self._usual - factors)
+        changes, squares = ridge_changes(gaps, basis, ridges, products, pulls, squares, steps)
+        return (factors + changes) @ self._to_terms, squares
 
     def uncertainty(self, share: float) -> np.ndarray:
         """The factors' covariance for noise of variance 1, in a row with this `share` valid."""
