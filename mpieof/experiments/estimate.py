@@ -44,10 +44,13 @@ class Speeds(NamedTuple):
 
 
 def _effort(method: str, options: Options, columns: int) -> tuple[int, float]:
-    """The passes of a solution with its finish, and the products with AᵀA that they amount to."""
+    """The passes of a solution with its finish, and the products with AᵀA that they amount to.
+
+    They were counted at k = 20, on a spectrum with λᵢ ∝ 1/i. Their growth with k is assumed.
+    """
     k = min(options.k, columns)
     if method == "exact":
-        return (passes := 40 + 2 * k), passes + k
+        return (passes := 41 + 2 * k), passes + k
     if method == "randomized":
         return 2 * options.power_iters + 1, (options.power_iters + 1) * (k + options.oversample)
     if method == "gram":

@@ -7,21 +7,24 @@ from functools import cache
 
 import h5py
 import numpy as np
+import pyarrow.parquet
 import pytest
-from avro_files import names, write
+from avro_files import array_of, names, record_of, write
 from cf_files import DAYS, EAST, NORTH
 from cf_files import write as write_netcdf
 from standin import run_job
 from sweeps import stored
 
-import mpieof
+from mpieof import analysis
 from mpieof.archive import transpose
-from mpieof.options import METHODS
+from mpieof.kinds.table import write_result
+from mpieof.options import METHODS, Options
 
 FEW, MANY = 60, 960
 LATITUDES, LONGITUDES, FILES, STEPS_A_FILE, K = 61, 127, 121, 2, 4
 POINTS, STEPS = LATITUDES * LONGITUDES, FILES * STEPS_A_FILE
-CASES = [(source, method) for source in ("a.h5", "day*.nc") for method in METHODS]
+SOURCES = ("a.h5", "day*.nc")
+MATRIX_BYTES = 8 * POINTS * STEPS
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +35,8 @@ def home(tmp_path_factory):
     with h5py.File(home / "a.h5", "w") as file:
         file["a"] = field.T
     for chunk, steps in enumerate(np.array_split(random.permutation(STEPS), 7)):
-        write(home / f"chunk{chunk}", np.array(names(STEPS))[steps].tolist(), field[steps])
+        schema = record_of(label="string", values=array_of("double"))
+        write(home / f"chunk{chunk}", np.array(names(STEPS))[steps].tolist(), field[steps], schema)
     field[:, : POINTS // 3] = np.nan
     for first in range(0, STEPS, STEPS_A_FILE):
         steps = np.arange(first, first + STEPS_A_FILE)
@@ -46,14 +50,28 @@ def home(tmp_path_factory):
     return home
 
 
+def result(home, source, method, ranks):
+    return home / f"result-{source[0]}-{method}-{ranks}.nc"
+
+
 @cache
-def analysed(home, source, method, ranks):
-    output = home / f"result-{source[0]}-{method}-{ranks}.nc"
+def analysed(home, source, ranks):
+    """A job that reads a source once, and solves and writes it by each method."""
+    plans = [Options(k=K, method=method) for method in METHODS]
 
     def analyse(team):
-        mpieof.pca(home / source, K, method=method, comm=team).save(output)
+        prepared = analysis.prepare(team, home / source, plans[0], plans)
+        for plan in plans:
+            write_result(analysis.solve(prepared, plan), result(home, source, plan.method, ranks))
+        return team.phases if team.is_root else None
 
-    return run_job(ranks, analyse), output
+    return show(source, run_job(ranks, analyse))
+
+
+@cache
+def transposed(home, ranks):
+    paths = home / "chunk", home / f"{ranks}.parquet", home / f"{ranks}.txt"
+    return show("transpose", run_job(ranks, lambda team: transpose(*paths, team=team)))
 
 
 def show(title, job):
@@ -66,16 +84,79 @@ def show(title, job):
         f"{len(job.writes)} writes of {total(job.writes)} bytes; Linux counts {job.system}",
         sep="\n  ",
     )
+    return job
 
 
 def total(transfers):
     return sum(size for _, size in transfers)
 
 
-@pytest.mark.parametrize(("source", "method"), CASES)
+@pytest.fixture(params=[*SOURCES, "transpose"])
+def work(request):
+    return request.param
+
+
+@pytest.fixture
+def jobs(work, home):
+    """The same work on few ranks and on many. One rank goes first, and imports what they need."""
+    if work == "transpose":
+        return [transposed(home, ranks) for ranks in (1, FEW, MANY)][1:]
+    return [analysed(home, work, ranks) for ranks in (1, FEW, MANY)][1:]
+
+
+@pytest.mark.parametrize("source", SOURCES)
+@pytest.mark.parametrize("method", METHODS)
 def test_960_ranks_give_one_ranks_modes(home, source, method):
-    (_, one), (_, many) = (analysed(home, source, method, ranks) for ranks in (1, MANY))
-    for name in ("singular_values", "pcs", "eofs"):
-        expected = stored(one, name)
-        tolerance = 1e-6 * np.nanmax(np.abs(expected))
-        np.testing.assert_allclose(stored(many, name), expected, rtol=0, atol=tolerance)
+    analysed(home, source, 1), analysed(home, source, MANY)
+    for name, tolerance in (("singular_values", 1e-12), ("pcs", 1e-9), ("eofs", 1e-9)):
+        one, many = (stored(result(home, source, method, ranks), name) for ranks in (1, MANY))
+        np.testing.assert_allclose(many, one, rtol=0, atol=tolerance * np.nanmax(np.abs(one)))
+
+
+def test_960_ranks_give_one_ranks_transpose(home):
+    transposed(home, 1), transposed(home, MANY)
+    for suffix in (".parquet", ".txt"):
+        assert (home / f"{MANY}{suffix}").read_bytes() == (home / f"1{suffix}").read_bytes()
+    values = pyarrow.parquet.read_table(home / f"{MANY}.parquet")["values"].combine_chunks()
+    np.testing.assert_array_equal(values.flatten(), stored(home / "a.h5", "a").ravel())
+
+
+def test_collectives_do_not_grow_with_the_ranks(jobs):
+    few, many = (job.counts[-1].collectives.total() for job in jobs)
+    assert many <= 1.05 * few
+
+
+def growth(jobs, measure):
+    """What each further rank adds to a count."""
+    return (measure(jobs[1]) - measure(jobs[0])) / (MANY - FEW)
+
+
+def test_a_further_rank_costs_each_other_one_little(jobs):
+    def bookkeeping(job):
+        received = job.counts[-1].received
+        return received.total() - received["Alltoallv"]
+
+    assert growth(jobs, bookkeeping) < 200
+    assert growth(jobs, lambda job: job.counts[-1].sent) < 100
+
+
+def test_a_further_rank_costs_rank_0_little(jobs):
+    assert growth(jobs, lambda job: job.counts[0].received.total()) < 8000
+    assert growth(jobs, lambda job: job.counts[0].calls) < 300
+    few, many = (job.counts[0].received["recv"] for job in jobs)
+    assert many <= 2 * few  # the trees have 6 and 10 levels
+
+
+def test_the_input_is_read_about_once(jobs, work):
+    # A rank's share is less here than one read of HDF5's, or one search for an Avro block.
+    least = 2**20 if work == "transpose" else 2**16
+    for job in jobs:
+        read = job.system.get("rchar", total(job.reads))
+        assert MATRIX_BYTES <= read < 1.5 * MATRIX_BYTES + least * len(job.counts)
+    assert growth(jobs, lambda job: job.system.get("syscr", len(job.reads))) < 12
+
+
+def test_each_rank_writes_each_of_its_parts_once(jobs):
+    few, many = jobs
+    assert total(many.writes) == total(few.writes)
+    assert len(many.writes) / MANY <= len(few.writes) / FEW
