@@ -52,8 +52,10 @@ class TimeMeans(Step):
     def reading(data: Input, options: Options) -> Input:
         (period, option), time, samples = _period(options), data.time, data.samples
         time.dates(option)
-        if options.recipe and period.cycle == 1 and periods.durations(time).min() > 45 * DAY:
-            return data  # a recipe takes monthly means only of finer data
+        # A recipe takes monthly means only of finer data, and one month a year only looks coarser.
+        lenient = options.recipe or (len(options.months) == 1 and time.ends is None)
+        if lenient and period.cycle == 1 and periods.durations(time).min() > 45 * DAY:
+            return data
         if periods.is_averaged(time, period, option):
             note = f"the input has one step for each {period.noun} already"
             time = periods.in_years_of_middles(time, period)

@@ -174,3 +174,9 @@ def test_winters_stamped_in_december_pair_with_the_same_winters(team, tmp_path):
     modes = mpieof.pca(path, 2, season="DJF", comm=team)
     maps = modes.regress(write_field(team, tmp_path / "months.nc", sst=data))
     np.testing.assert_allclose(maps.regression, modes.regression, atol=1e-3)
+
+
+@pytest.mark.parametrize("resample", [None, "monthly"])
+def test_one_month_of_a_field_on_a_monthly_index(tmp_path, modes, resample):
+    maps = modes.regress(tmp_path / "sst.nc", months=3, lag=2, resample=resample)
+    np.testing.assert_allclose(maps.pcs, (modes.pcs / modes.pcs.std(axis=0, ddof=1))[::12])

@@ -55,3 +55,13 @@ def test_a_single_run_on_the_modes_of_an_ensemble(team, tmp_path, removal):
     pcs = result.project(run, climatology="own" if removal == "ensemble-mean" else None)
     expected = np.tensordot(data[0] - data[0].mean(0), result.to_xarray().eofs, ([1, 2], [1, 2]))
     np.testing.assert_allclose(pcs, expected, atol=1e-8)
+
+
+def test_complex_pcs_come_as_one_data_array(team, tmp_path):
+    axes = {"time": TIME, "lat": ("lat", LAT, NORTH), "lon": ("lon", LON, EAST)}
+    data = "time lat lon", noise(len(TIME[1]), len(LAT), len(LON))
+    path = team.on_root(lambda: write(tmp_path / "v.nc", **axes, v=data))
+    result = mpieof.pca(path, 2, hilbert=True, comm=team)
+    pcs = result.project(path, as_xarray=True)
+    assert pcs.dims == ("time", "mode")
+    np.testing.assert_allclose(pcs, result.project(path), atol=1e-10)
