@@ -6,14 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from mpieof.api import new_data
 from mpieof.api.arguments import PathLike
 from mpieof.api.products import as_data_array, as_dataset, drafts, sources, with_history, write
 from mpieof.api.wording import naming_keywords
 from mpieof.errors import InputError, blaming, suggestion
-from mpieof.kinds.pop import pop
-from mpieof.kinds.rotation import rotate
-from mpieof.kinds.side import side_of
 from mpieof.kinds.table import kind_of, summarize, write_result
 from mpieof.options import Options, parse_modes, whole_number
 from mpieof.parallel.team import Team
@@ -122,9 +118,11 @@ class Result(Decomposition):
         `options` are those that choose variables and times. The PCs come as an array, or
         `as_xarray` as a DataArray. They are also written to `output`, and standardized to `csv`.
         """
+        from mpieof.api.new_data import projection
+
         self.team.require_same(as_xarray=bool(as_xarray))
         how = climatology, bool(regrid), output, csv, overwrite
-        found = new_data.projection(self, data, options, *how)
+        found = projection(self, data, options, *how)
         return as_data_array(found.document(), "pcs") if as_xarray else found.pcs
 
     @naming_keywords
@@ -142,7 +140,9 @@ class Result(Decomposition):
         `data` is as for `pca`, on any grid, and is taken `lag` steps after the PCs. It gets this
         result's time means, anomaly and detrending, unless `options` say otherwise.
         """
-        return Result(**vars(new_data.regression_on(self, data, options, lag, output, overwrite)))
+        from mpieof.api.new_data import regression_on
+
+        return Result(**vars(regression_on(self, data, options, lag, output, overwrite)))
 
     @naming_keywords
     def reconstruct(
@@ -184,6 +184,8 @@ class Result(Decomposition):
         The rotated `eofs` have unit norm but are not orthogonal; the `pcs` stay uncorrelated. With
         `promax`, a power such as 4, they get simpler still, and correlate by `pc_correlation`.
         """
+        from mpieof.kinds.rotation import rotate
+
         k = self._leading(k, "rotate")
         self.team.require_same(promax=promax)
         with blaming(f"--promax {promax}", ValueError):
@@ -194,6 +196,8 @@ class Result(Decomposition):
     @naming_keywords
     def pop(self, k: int | None = None) -> "Result":
         """The principal oscillation patterns of the first k PCs (default: all), slowest first."""
+        from mpieof.kinds.pop import pop
+
         k = self._leading(k, "pop")
         with self.team.guarded():
             return Result(**vars(pop(with_history(self), k)))
@@ -201,6 +205,8 @@ class Result(Decomposition):
     @naming_keywords
     def side(self, side: str) -> "Result":
         """The "left" or "right" field of a result of `mca`, which can project and reconstruct."""
+        from mpieof.kinds.side import side_of
+
         self.team.require_same(side=side)
         return Result(**vars(side_of(self, side)))
 

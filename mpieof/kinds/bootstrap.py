@@ -40,7 +40,7 @@ class Reduced(NamedTuple):
     probes: np.ndarray  # (PROBES, samples): sums of the rows of E with random signs
 
 
-class Spread(NamedTuple):
+class Scatter(NamedTuple):
     """How the resamplings differ, by mode. A regression map is A·z for some series z."""
 
     log_variance: np.ndarray  # the variance of the logarithm of the explained variance
@@ -51,9 +51,6 @@ class Spread(NamedTuple):
 
 class Bootstrap(Eof):
     name, title = "bootstrap", "EOFs with bootstrap errors"
-
-    def wanted(self, options: Options) -> bool:
-        return bool(options.bootstrap)
 
     def check(self, samples: Samples, options: Options) -> None:
         if (count := np.arange(samples.size)[base_of(options, samples)].size) < 2 * FEWEST_BLOCKS:
@@ -147,7 +144,7 @@ def _random_signs(prepared: Prepared, seed: int) -> np.ndarray:
 
 def _resample(
     prepared: Prepared, reduced: Reduced, k: int, blocks: Blocks, options: Options
-) -> Spread:
+) -> Scatter:
     """The ranks share the resamplings, each of which has its own seed."""
     from scipy.optimize import linear_sum_assignment
 
@@ -180,10 +177,10 @@ def _resample(
     covariance = (products - sums[:, :, None] * sums[:, None] / count) / (count - 1)
     variances = np.einsum("mii->mi", covariance).clip(0)
     within, rest = slice(2, 2 + size), variances[:, -PROBES:].mean(axis=1)
-    return Spread(variances[:, 0], variances[:, 1], covariance[:, within, within], rest)
+    return Scatter(variances[:, 0], variances[:, 1], covariance[:, within, within], rest)
 
 
-def _map_variances(prepared: Prepared, reduced: Reduced, spread: Spread) -> np.ndarray:
+def _map_variances(prepared: Prepared, reduced: Reduced, spread: Scatter) -> np.ndarray:
     """(rows, mode). A row's share of the variance from E is its share of E's squares."""
     total = float(prepared.matrix.team.sum(reduced.rest.sum()))
     variances = np.outer(reduced.rest / (total or 1), spread.rest)

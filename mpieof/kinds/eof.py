@@ -50,9 +50,6 @@ class Eof(Kind):
     name, title, ordinary = "eof", "EOFs", True
     pattern = "EOF"  # what a figure calls one
 
-    def wanted(self, options: Options) -> bool:
-        return True
-
     def solve(self, prepared: Prepared, options: Options) -> Decomposition:
         matrix = prepared.matrix
         if len(prepared.base) == matrix.shape[1]:
@@ -205,11 +202,14 @@ def patterns(
     return maps
 
 
+def lag_1_sums(series: np.ndarray, samples: Samples) -> np.ndarray:
+    """Each column's sum of a sample times the conjugate of the one before, within the members."""
+    return (series[1:] * series[:-1].conj())[samples.neighbours].sum(axis=0)
+
+
 def effective_samples(series: np.ndarray, samples: Samples) -> np.ndarray:
     """n′ = n·(1 − r²)/(1 + r²), from each series' lag-1 autocorrelation r within the members."""
-    neighbours = np.diff(samples.member) == 0
-    lagged = (series[1:] * series[:-1].conj())[neighbours].sum(axis=0)
-    r = np.abs(lagged) / (np.abs(series) ** 2).sum(axis=0)
+    r = np.abs(lag_1_sums(series, samples)) / (np.abs(series) ** 2).sum(axis=0)
     return len(series) * (1 - r**2) / (1 + r**2)
 
 

@@ -9,7 +9,7 @@ from mpieof.climate.samples import SAMPLE, Samples
 from mpieof.climate.spacing import even_spacing
 from mpieof.errors import InputError
 from mpieof.kinds.eof import Eof, patterns
-from mpieof.kinds.products import correlations, inner_products
+from mpieof.kinds.transformed import correlations, inner_products
 from mpieof.loading.field import Field, Map
 from mpieof.loading.loaded import Loaded
 from mpieof.matrix.rows import RowMatrix
@@ -75,9 +75,6 @@ class Extended(Eof):
 
     name, title, ordinary = "extended", "extended EOFs", False
     pattern = "Extended EOF"
-
-    def wanted(self, options: Options) -> bool:
-        return bool(options.lags)
 
     def check(self, samples: Samples, options: Options) -> None:
         _fitted(samples, options)

@@ -10,18 +10,16 @@ import numpy as np
 from mpieof.climate.samples import Samples
 from mpieof.climate.spacing import even_spacing
 from mpieof.errors import InputError
-from mpieof.kinds.eof import Eof
-from mpieof.kinds.products import correlations, inner_products
-from mpieof.loading.field import Field
+from mpieof.kinds.eof import Eof, lag_1_sums
+from mpieof.kinds.transformed import correlations, inner_products
 from mpieof.loading.loaded import Loaded
 from mpieof.matrix.rows import RowMatrix
 from mpieof.options import Options
 from mpieof.parallel.pieces import slices
 from mpieof.preparation.pipeline import Prepared
-from mpieof.preparation.rows import Term
 from mpieof.results import summary
 from mpieof.results.decomposition import Decomposition, by_mode
-from mpieof.results.reconstruct import Approximation
+from mpieof.results.reconstruct import Approximation, real_part
 from mpieof.results.signs import mode_signs
 from mpieof.svd.methods import settings_of, solve
 from mpieof.svd.operators import Stack
@@ -79,9 +77,6 @@ class Hilbert(Eof):
     name, title, ordinary = "hilbert", "Hilbert EOFs", False
     pattern = "Hilbert EOF"
 
-    def wanted(self, options: Options) -> bool:
-        return options.hilbert
-
     def check(self, samples: Samples, options: Options) -> None:
         if options.base_period:
             raise InputError(
@@ -137,14 +132,7 @@ class Hilbert(Eof):
         return analytic(products, new.samples.runs).T
 
     def reconstruct(self, result: Decomposition, modes: np.ndarray) -> Approximation:
-        pcs = result["pcs"][:, modes]
-        series = np.hstack([pcs.real, -pcs.imag])
-
-        def real_part(field: Field, points: slice) -> Term:
-            eofs = field["eofs"][modes, points]
-            return Term(series, np.vstack([eofs.real, eofs.imag]))
-
-        return real_part
+        return real_part(result, "eofs", modes)
 
 
 def _check_steps(samples: Samples) -> None:
@@ -158,7 +146,6 @@ def _check_steps(samples: Samples) -> None:
 
 def _periods(pcs: np.ndarray, samples: Samples) -> np.ndarray:
     """In steps, from the phase of each PC's lag-1 autocovariance. Infinite if it does not turn."""
-    neighbours = np.diff(samples.member) == 0
-    advance = np.angle((pcs[1:] * pcs[:-1].conj())[neighbours].sum(axis=0))
+    advance = np.angle(lag_1_sums(pcs, samples))
     with np.errstate(divide="ignore"):
         return 2 * np.pi / np.abs(advance)

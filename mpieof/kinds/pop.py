@@ -13,15 +13,13 @@ from mpieof.climate.spacing import even_spacing
 from mpieof.errors import InputError
 from mpieof.kinds.eof import patterns
 from mpieof.kinds.kind import Kind
-from mpieof.loading.field import Field
 from mpieof.loading.loaded import Loaded
 from mpieof.preparation.base_period import base_of
-from mpieof.preparation.rows import Term
 from mpieof.results import summary
 from mpieof.results.chart import Chart, Curves, Picture, Row, Spectrum, title_of
 from mpieof.results.decomposition import MODE, Decomposition, by_mode
 from mpieof.results.project import coefficients
-from mpieof.results.reconstruct import Approximation
+from mpieof.results.reconstruct import Approximation, real_part
 from mpieof.results.signs import mode_signs
 
 # Patterns are not told apart if their matrix stretches one direction this much more than another.
@@ -73,13 +71,7 @@ class Pop(Kind):
         return pcs
 
     def reconstruct(self, result: Decomposition, modes: np.ndarray) -> Approximation:
-        series = np.hstack([result["pcs"][:, modes].real, -result["pcs"][:, modes].imag])
-
-        def approximation(field: Field, points: slice) -> Term:
-            maps = field["patterns"][modes, points]
-            return Term(series, np.vstack([maps.real, maps.imag]))
-
-        return approximation
+        return real_part(result, "patterns", modes)
 
 
 def pop(result: Decomposition, k: int) -> Decomposition:

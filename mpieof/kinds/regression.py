@@ -109,7 +109,7 @@ class _Fit(RowStep):
     def __init__(self, context: Context, pcs: np.ndarray, columns: np.ndarray, pairs: Samples):
         super().__init__(context)
         self._columns, self._pcs = as_index(columns), pcs - pcs.mean(axis=0)
-        self._neighbours = (np.diff(pairs.member) == 0).astype(float)
+        self._neighbours = pairs.neighbours.astype(float)
         self._persistence = self._autocorrelation(self._pcs.T, None)
         sizes = {MODE: pcs.shape[1]}
         self.statistics = {

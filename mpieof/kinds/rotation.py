@@ -9,7 +9,6 @@ from mpieof.climate.grid import Array
 from mpieof.errors import InputError
 from mpieof.kinds.eof import Eof, patterns, variances
 from mpieof.kinds.varimax import varimax
-from mpieof.options import Options
 from mpieof.parallel.pieces import slices
 from mpieof.parallel.team import Team
 from mpieof.results import summary
@@ -26,9 +25,6 @@ class Rotation(Eof):
 
     name, title, ordinary = "rotation", "rotated EOFs", False
     pattern = "Rotated EOF"
-
-    def wanted(self, options: Options) -> bool:
-        return False
 
     def table(self, result: Decomposition) -> list[str]:
         columns = dict(self.columns(result))

@@ -14,7 +14,7 @@ from mpieof.climate.samples import SAMPLE
 from mpieof.climate.time.axis import TimeAxis
 from mpieof.errors import InputError
 from mpieof.kinds.kind import Kind
-from mpieof.kinds.products import inner_products
+from mpieof.kinds.transformed import inner_products
 from mpieof.loading.field import Field, Map
 from mpieof.loading.loaded import Loaded
 from mpieof.options.pair import OWN

@@ -22,6 +22,18 @@ RUN_POINTS, RUN_STEPS = 2**16, 48
 Approximation = Callable[[Field, slice], Term]
 
 
+def real_part(result: Decomposition, patterns: str, modes: np.ndarray) -> Approximation:
+    """The real part of the sum of some complex PCs times the maps of the name `patterns`."""
+    pcs = result["pcs"][:, modes]
+    series = np.hstack([pcs.real, -pcs.imag])
+
+    def approximation(field: Field, points: slice) -> Term:
+        maps = field[patterns][modes, points]
+        return Term(series, np.vstack([maps.real, maps.imag]))
+
+    return approximation
+
+
 def left_out(result: Decomposition) -> list[str]:
     """What preparation took out that a reconstruction lacks."""
     steps = steps_behind(result.options, result.samples, result.arrays)

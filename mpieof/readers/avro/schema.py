@@ -18,7 +18,7 @@ class Choice(NamedTuple):
     tag: bytes  # what precedes a value of that branch: nothing, unless the type is a union
 
 
-class Field(NamedTuple):
+class Entry(NamedTuple):
     """One field of a record. `role` is "label", "array" or "other"."""
 
     role: str
@@ -28,7 +28,7 @@ class Field(NamedTuple):
 class Shape(NamedTuple):
     """How a file's records are laid out."""
 
-    fields: list[Field]
+    fields: list[Entry]
     items: Any  # the schema of the array's items
     dtype: np.dtype  # that holds them
     item_tag: bytes | None  # what precedes a float; None if the items are not of one float type
@@ -54,14 +54,14 @@ def _item_kinds(array: Any) -> set[str]:
     return {_kind(branch) for branch in _branches(array["items"])} - {"null"}
 
 
-def _field(schema: Any, named: dict[str, Any]) -> Field:
+def _field(schema: Any, named: dict[str, Any]) -> Entry:
     if label := _choose(schema, "string"):
-        return Field("label", label)
+        return Entry("label", label)
     if (array := _choose(schema, "array")) and set() < _item_kinds(array.schema) <= _NUMBERS:
-        return Field("array", array)
+        return Entry("array", array)
     # As a record of its own, a field can be read alone and still refer to the `named` types.
     alone = {"type": "record", "name": "_SkippedField", "fields": [{"name": "x", "type": schema}]}
-    return Field("other", Choice(fastavro.parse_schema(alone, dict(named)), b""))
+    return Entry("other", Choice(fastavro.parse_schema(alone, dict(named)), b""))
 
 
 def shape_of(text: bytes, name: object) -> Shape:
@@ -84,7 +84,7 @@ def shape_of(text: bytes, name: object) -> Shape:
             f"schema has {found or 'no fields'}. Write the file with those two fields."
         )
     if top.tag:  # a union of the record and null: its tag is read like a field
-        fields.insert(0, Field("other", Choice("int", b"")))
+        fields.insert(0, Entry("other", Choice("int", b"")))
     items, kinds = arrays[0]["items"], _item_kinds(arrays[0])
     item = _choose(items, min(kinds)) if kinds in ({"float"}, {"double"}) else None
     null = _choose(items, "null")
