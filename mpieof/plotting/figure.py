@@ -40,7 +40,7 @@ def draw(
 ) -> Any:
     """The figure on rank 0, which is sent only the points that it shows. Collective."""
     with team.agreed(), blaming("the colours", ValueError, TypeError):
-        colormaps.get_cmap(style.get("cmap"))
+        colormaps.get_cmap(style.get("cmap") or "gray")  # without one, any name will do
         Normalize(style.get("vmin"), style.get("vmax"))(0)
     frames = frames_of(team, chart, select)
     with team.agreed():
