@@ -7,6 +7,8 @@ import numpy as np
 
 from mpieof.climate.samples import Samples
 from mpieof.climate.spacing import JITTER, spacing_of
+from mpieof.climate.time.axis import TimeAxis
+from mpieof.climate.time.calendars import DAY
 from mpieof.errors import InputError
 from mpieof.loading.gap_rule import drop_unused_samples
 from mpieof.loading.loaded import Loaded
@@ -23,6 +25,8 @@ from mpieof.runtime.sizes import counted
 CLIMATOLOGIES = ("stored", "own", "none")
 # A PC whose mean is this many standard deviations from zero is of data with another climatology.
 FARTHEST_MEAN = 15
+# A mean over more days than this is not of the one month in which it is dated.
+LONGEST_STEP_DAYS = 45
 # Valid points tell the modes apart if they hold this share of every combination's squared norm.
 LEAST_SEEN = 1e-10
 # The normal matrices of the samples with gaps are summed over the ranks in batches of this size.
@@ -46,6 +50,8 @@ def prepare_like(
                 "place: --climatology own, none or stored."
             )
         options = without_removals(options, "ensemble-mean")
+    if climatology is None and options.anomaly in ("monthly", "daily"):
+        _check_long_means(new.name, new.time, result.time)
     if options.lags:
         _check_step_length(new.name, new.samples, result.samples)
     with team.phase("read"):
@@ -151,6 +157,16 @@ def _check_months(asked: tuple[int, ...], analysed: tuple[int, ...]) -> None:
         raise InputError(
             f"the result is of --months {','.join(map(str, analysed))}, so its means need not "
             f"suit month {others[0]}. Say what to subtract: --climatology own, none or stored."
+        )
+
+
+def _check_long_means(name: str, new: TimeAxis, analysed: TimeAxis) -> None:
+    if analysed.cadence not in ("daily", "monthly") or (ends := new.ends) is None:
+        return
+    if (days := np.median(np.ptp(ends, axis=1)) / DAY) > LONGEST_STEP_DAYS:
+        raise InputError(
+            f"{name} holds means of {days:.0f} days, which the result's {analysed.cadence} "
+            "climatology does not suit. Give finer data, or --climatology own or none."
         )
 
 

@@ -65,3 +65,18 @@ def test_complex_pcs_come_as_one_data_array(team, tmp_path):
     pcs = result.project(path, as_xarray=True)
     assert pcs.dims == ("time", "mode")
     np.testing.assert_allclose(pcs, result.project(path), atol=1e-10)
+
+
+def test_annual_means_do_not_lose_the_climatology_of_one_month(team, tmp_path):
+    def files():
+        for name, days in ("months", 30), ("years", 360):
+            ends = days * (np.arange(2160 // days)[:, None] + np.array([0.0, 1]))
+            time = "time", ends.mean(axis=1), TIME[2] | {"bounds": "ends"}
+            data = "time x", noise(len(ends), 4)
+            write(tmp_path / f"{name}.nc", time=time, ends=("time two", ends), v=data)
+
+    team.on_root(files)
+    result = mpieof.pca(tmp_path / "months.nc", 2, anomaly="monthly", comm=team)
+    with pytest.raises(mpieof.InputError, match="means of 360 days"):
+        result.project(tmp_path / "years.nc")
+    assert result.project(tmp_path / "years.nc", climatology="own").shape == (6, 2)
