@@ -84,6 +84,23 @@ def test_noise_gets_no_modes_and_keeps_its_variance(team, standardize):
     assert np.mean(whole(team, result.standard_deviation) ** 2) == pytest.approx(4, rel=0.05)
 
 
+def test_the_total_variance_is_right_where_seasons_differ_in_size(team, tmp_path):
+    rng = np.random.default_rng(0)
+    anomalies = (
+        rng.standard_normal((77, 30)) / np.arange(1, 31) ** 0.5 @ rng.standard_normal((30, 72))
+    )
+    seasons = np.geomspace(0.1, 30, 77)[:, None] * np.sin(np.pi * MONTHS / 6)
+    clear = seasons + anomalies * np.geomspace(1, 3, 77)[:, None]
+    gappy = np.where(rng.random(clear.shape) < 0.3, np.nan, clear)
+    truth, result = (
+        mpieof.pca(
+            write_field(team, tmp_path / name, sst=data), 2, anomaly="monthly", max_missing=1
+        )
+        for name, data in (("clear.nc", clear), ("gappy.nc", gappy))
+    )
+    assert result.total_variance == pytest.approx(truth.total_variance, rel=0.025)
+
+
 def test_neither_k_nor_ranks_nor_streaming_change_the_answer(team, tmp_path, monkeypatch):
     monkeypatch.setattr(step, "LEAST_VALUES", 1)  # so that only a part of the rows is learned from
     data = cloudy(points=701, noise=0.5)[1]
@@ -101,6 +118,19 @@ def test_modes_of_training_rows_are_refined_on_all_rows(team, monkeypatch):
     refined = error(filled(team, data), truth, data)
     monkeypatch.setattr(step, "REFINEMENTS", 0)
     assert refined < 1.02 * best < 0.99 * error(filled(team, data), truth, data)
+
+
+def test_a_long_record_is_learned_from_as_many_rows_as_fit(team, tmp_path, monkeypatch):
+    def recorded(loaded, share, original=step.passes.training_rows):
+        shares.append(share)
+        return original(loaded, share)
+
+    shares, (truth, data) = [], cloudy()
+    monkeypatch.setattr(step, "MOST_VALUES", 40 * 47)  # so that 47 steps are a long record
+    monkeypatch.setattr(step.passes, "training_rows", recorded)
+    for memory in ("1G", "16K"):
+        assert error(filled(team, data, memory=memory, scratch=tmp_path), truth, data) < 0.12
+    assert shares == pytest.approx([128 / 301, 40 / 301])
 
 
 def test_an_iteration_that_does_not_settle_gets_fewer_modes(team, monkeypatch):

@@ -27,7 +27,7 @@ _LINE = 16  # values in a line of the cache
 def _least(vector: Value) -> Value:
     """The least of a power of two of lanes."""
     while vector.lanes > 1:
-        halves = np.arange(vector.lanes).reshape(2, -1)
+        halves = np.arange(vector.lanes).reshape(2, -1).tolist()
         vector = minimum(*(shuffle(vector, vector, half) for half in halves))
     return vector.view(vector.dtype)
 

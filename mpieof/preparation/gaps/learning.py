@@ -21,6 +21,7 @@ PATCHES = 256
 # An iteration has settled when a round changes the squared residual by less than this share.
 SETTLED, MOST_ROUNDS = 0.01, 60
 STEPS_A_ROUND = 3
+ROUNDING_VARIANCE = 100 * LEAST_VARIANCE  # errors this small say nothing about the model
 # Modes that bring this gain need only nearly settle before more are tried.
 PLAIN_GAIN, NEARLY_SETTLED = 0.03, 0.05
 
@@ -40,7 +41,7 @@ class Learned(NamedTuple):
     model: Model
     squared_errors: np.ndarray  # each row's sum over its hidden values, in standardized units
     hidden: np.ndarray  # how many values each row had hidden
-    inflation: float  # the mean squared error in gaps, over that at the values that were fitted
+    fitted_errors: np.ndarray  # what that sum would be, were they like the values that were fitted
     unsettled: bool  # whether more modes were given up because their iteration did not settle
 
 
@@ -60,7 +61,7 @@ def learn(values: np.ndarray, gaps: Gaps, known: np.ndarray, most_modes: float) 
     blank = Model(known, terms, np.zeros(terms), np.eye(terms) * len(known), 1.0)
     fit = iterate(Fit(blank, np.zeros((len(values), terms))), values, shown)
     better, failures, unsettled, counts = [fit], 0, False, hidden.sum(axis=1)
-    least, floor = squared_errors(fit, unseen), 100 * LEAST_VARIANCE * counts.sum()
+    least, floor = squared_errors(fit, unseen), ROUNDING_VARIANCE * counts.sum()
     most = min(most_modes, 0.8 * min(len(values), len(known) - terms))
     for modes in (count for count in NUMBERS_OF_MODES if count <= most):
         if failures == PATIENCE or least.sum() <= floor:
@@ -85,9 +86,8 @@ def learn(values: np.ndarray, gaps: Gaps, known: np.ndarray, most_modes: float) 
         better.pop()
         unsettled = True
     errors = squared_errors(better[-1], unseen)
-    expected = counts @ (squared_errors(final, gaps) / gaps.counts)
-    inflation = errors.sum() / expected if expected > floor else 1.0
-    return Learned(final.model, errors, counts, inflation, unsettled)
+    fitted = counts * (squared_errors(final, gaps) / gaps.counts).clip(ROUNDING_VARIANCE)
+    return Learned(final.model, errors, counts, fitted, unsettled)
 
 
 def hide(valid: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -1,5 +1,7 @@
 """The step that fills gaps. Rank 0 learns a model from training rows, and all ranks apply it."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from mpieof.climate.grid import Array
@@ -9,13 +11,15 @@ from mpieof.matrix.kernels.choice import kernels_for
 from mpieof.matrix.kernels.gappy import Gaps, standardized
 from mpieof.options import Options
 from mpieof.preparation.gaps import passes
-from mpieof.preparation.gaps.learning import Learned, learn
-from mpieof.preparation.gaps.model import known_series
+from mpieof.preparation.gaps.learning import learn
+from mpieof.preparation.gaps.model import Model, known_series
 from mpieof.preparation.step import MatrixStep
 from mpieof.runtime.sizes import counted
 
 # Training takes a value for every few gaps, within bounds: few gaps cannot move the modes by much.
 GAPS_A_VALUE, LEAST_VALUES, MOST_VALUES, LEAST_ROWS = 8, 2**19, 2**21, 128
+# What learning holds for each. The memory model's grace covers MOST_VALUES of them.
+BYTES_A_VALUE = 60
 # A pass costs more with more modes, so few gaps in large data get at most a few.
 FEW_MODES, MODES_A_SHARE = 20, 1000
 # The modes are refined on all rows, unless the learned ones add less than this share to the noise.
@@ -23,6 +27,15 @@ NEGLIGIBLE, REFINEMENTS = 2e-3, 2
 
 _LACKING = "variance that the filled values lack, as a share of the filled anomaly's"
 _ERROR = "cross-validated root-mean-square error of the filled values, in the variable's units"
+
+
+class _Lesson(NamedTuple):
+    """A model, and how well it fills each field."""
+
+    model: Model
+    errors: np.ndarray  # root-mean-square, in the field's units
+    inflations: np.ndarray  # the mean squared error in gaps, over that at the fitted values
+    unsettled: bool
 
 
 class Fill(MatrixStep):
@@ -56,48 +69,52 @@ class Fill(MatrixStep):
         if gaps:
             # The choice of kernels, which moves the rounding, is the same for any number of ranks.
             with kernels_for(rows * samples, team.threads):
-                learned, errors = self._model(loaded, rows, gaps, thorough)
-                self._apply(loaded, learned, wanted, valid=1 - gaps / (rows * samples))
-            loaded.counts["fill_modes"] = learned.model.modes
-            self.arrays = {"fill_error": Array(("variable",), errors, {"long_name": _ERROR})}
-            self.words = _words(loaded, errors, learned.unsettled)
+                lesson = self._model(loaded, rows, gaps, thorough)
+                self._apply(loaded, lesson, wanted, valid=1 - gaps / (rows * samples))
+            loaded.counts["fill_modes"] = lesson.model.modes
+            self.arrays = {"fill_error": Array(("variable",), lesson.errors, {"long_name": _ERROR})}
+            self.words = _words(loaded, lesson.errors, lesson.unsettled)
         self.words += left * (gaps < all_gaps)
 
-    def _model(
-        self, loaded: Loaded, rows: int, gaps: int, thorough: bool
-    ) -> tuple[Learned, np.ndarray]:
-        """The model and each field's error, with an effort that suits the number of gaps."""
+    def _model(self, loaded: Loaded, rows: int, gaps: int, thorough: bool) -> _Lesson:
+        """Learn with an effort that suits the number of gaps."""
         samples, known = loaded.samples.size, known_series(self.options, loaded.samples)
         values = np.clip(np.inf if thorough else gaps / GAPS_A_VALUE, LEAST_VALUES, MOST_VALUES)
-        training = max(LEAST_ROWS, values / samples)
+        stores = [field.store for field in loaded.fields]
+        free = loaded.team.on_root(
+            lambda: sum(store.memory - store.count * store.row_bytes for store in stores)
+        )
+        # Only a very long record needs more than MOST_VALUES, and it must find room for them.
+        training = max(values, min(LEAST_ROWS * samples, max(MOST_VALUES, free / BYTES_A_VALUE)))
+        training /= samples
         parts = passes.training_rows(loaded, training / rows)
         share = 1 if thorough else gaps / (rows * samples)
         most = max(FEW_MODES, MODES_A_SHARE * share) if training < rows else np.inf
-        learned, errors = loaded.team.on_root(lambda: _learn(parts, known, most))
+        lesson = loaded.team.on_root(lambda: _learn(parts, known, most))
         # Learning from so few rows adds about modes/rows to the squared error of a filled value.
-        excess = learned.model.modes / training * share
+        excess = lesson.model.modes / training * share
         for _ in range(REFINEMENTS * bool(training < rows and excess > NEGLIGIBLE)):
-            learned = learned._replace(model=passes.refined(loaded, learned.model))
-        return learned, errors
+            lesson = lesson._replace(model=passes.refined(loaded, lesson.model))
+        return lesson
 
     def _apply(
-        self, loaded: Loaded, learned: Learned, wanted: list[np.ndarray], valid: float
+        self, loaded: Loaded, lesson: _Lesson, wanted: list[np.ndarray], valid: float
     ) -> None:
-        model, base = learned.model, self.context.base
+        model, base = lesson.model, self.context.base
         centred = self.options.anomaly != "none" or self.options.detrend
         # A filled value lacks as much variance as its squared error. What lies along the modes is
         # missing from their variances too, and what looks like climatology would be removed.
-        inflation = learned.inflation * model.noise_share(valid)
-        inflation *= 1 - centred * model.known / loaded.samples.size
+        inflations = lesson.inflations * model.noise_share(valid)
+        inflations *= 1 - centred * model.known / loaded.samples.size
         with loaded.team.agreed():
-            for field, gaps in zip(loaded.fields, wanted, strict=True):
+            for field, gaps, inflation in zip(loaded.fields, wanted, inflations, strict=True):
                 shares = passes.fill_field(loaded, field, model, gaps > 0, base, centred)
                 lacking = np.full(len(field.points), np.nan)
                 lacking[field.row_places] = inflation * shares
                 field.maps["lacking_variance"] = Map((), lacking, _LACKING, precise=False)
 
 
-def _learn(parts: list[np.ndarray], known: np.ndarray, most: float) -> tuple[Learned, np.ndarray]:
+def _learn(parts: list[np.ndarray], known: np.ndarray, most: float) -> _Lesson:
     """What the fields' training rows teach together, and the error for each field.
 
     The rows are standardized, so that no variable counts for more through its units.
@@ -105,10 +122,16 @@ def _learn(parts: list[np.ndarray], known: np.ndarray, most: float) -> tuple[Lea
     values, missing, _, scales = map(np.concatenate, zip(*map(standardized, parts), strict=True))
     learned = learn(values, Gaps(missing), known, most)
     field = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
-    with np.errstate(over="ignore"):  # such values are refused later, with advice
-        squares = np.bincount(field, learned.squared_errors * scales**2, len(parts))
-    counts = np.bincount(field, learned.hidden, len(parts))
-    return learned, np.sqrt(squares / np.where(counts, counts, np.nan))
+    largest = np.array([scales[field == i].max(initial=0) for i in range(len(parts))])
+    # The noisiest rows are overfitted most, so each row counts as it does in the total variance.
+    sizes = (scales / np.where(largest > 0, largest, 1)[field]) ** 2
+    squares, fitted, counts = (
+        np.bincount(field, each, len(parts))
+        for each in (sizes * learned.squared_errors, sizes * learned.fitted_errors, learned.hidden)
+    )
+    errors = largest * np.sqrt(squares / np.where(counts, counts, np.nan))
+    inflations = np.divide(squares, fitted, out=np.ones(len(parts)), where=fitted > 0)
+    return _Lesson(learned.model, errors, inflations, learned.unsettled)
 
 
 def _words(loaded: Loaded, errors: np.ndarray, unsettled: bool) -> str:
