@@ -134,10 +134,12 @@ def growth(jobs, measure):
 def test_a_further_rank_costs_each_other_one_little(jobs):
     def bookkeeping(job):
         received = job.counts[-1].received
-        return received.total() - received["Alltoallv"]
+        return received.total() - received["Alltoallv"] - received["Alltoall"]
 
-    assert growth(jobs, bookkeeping) < 200
-    assert growth(jobs, lambda job: job.counts[-1].sent) < 100
+    assert growth(jobs, bookkeeping) < 100
+    # A round of the all-to-all needs a few numbers from every rank, beside the values.
+    last = jobs[1].counts[-1]
+    assert last.received["Alltoall"] <= 64 * MANY * last.collectives["Alltoall"]
 
 
 def test_a_further_rank_costs_rank_0_little(jobs):
