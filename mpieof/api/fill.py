@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from mpieof.api.arguments import PathLike, files_behind, same_options
-from mpieof.api.products import as_dataset, drafts, write
+from mpieof.api.outputs import as_dataset, drafts, write
 from mpieof.api.wording import naming_keywords
 from mpieof.errors import InputError
 from mpieof.loading.gap_rule import apply_gap_rule

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mpieof.api.arguments import PathLike
-from mpieof.api.products import as_data_array, as_dataset, drafts, sources, with_history, write
+from mpieof.api.outputs import as_data_array, as_dataset, drafts, sources, with_history, write
 from mpieof.api.wording import naming_keywords
 from mpieof.errors import InputError, blaming, suggestion
 from mpieof.kinds.table import kind_of, summarize, write_result
@@ -118,7 +118,7 @@ class Result(Decomposition):
         `options` are those that choose variables and times. The PCs come as an array, or
         `as_xarray` as a DataArray. They are also written to `output`, and standardized to `csv`.
         """
-        from mpieof.api.new_data import projection
+        from mpieof.api.applying import projection
 
         self.team.require_same(as_xarray=bool(as_xarray))
         how = climatology, bool(regrid), output, csv, overwrite
@@ -140,7 +140,7 @@ class Result(Decomposition):
         `data` is as for `pca`, on any grid, and is taken `lag` steps after the PCs. It gets this
         result's time means, anomaly and detrending, unless `options` say otherwise.
         """
-        from mpieof.api.new_data import regression_on
+        from mpieof.api.applying import regression_on
 
         return Result(**vars(regression_on(self, data, options, lag, output, overwrite)))
 

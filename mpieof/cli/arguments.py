@@ -105,6 +105,11 @@ def add_options(
         )
 
 
+def with_scratch(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The given options. Scratch files go beside the output, unless they say otherwise."""
+    return {"scratch": arguments.output.parent} | given_options(arguments)
+
+
 def given_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """The options of `pca` that the command line gave, for `Options.of`."""
     values = {option.name: getattr(arguments, option.name, None) for option in fields(Options)}

@@ -3,7 +3,13 @@
 from argparse import Namespace
 from typing import TYPE_CHECKING, Any
 
-from mpieof.cli.arguments import add_command, add_event_log, add_options, add_output, given_options
+from mpieof.cli.arguments import (
+    add_command,
+    add_event_log,
+    add_options,
+    add_output,
+    with_scratch,
+)
 from mpieof.options.commands import FILL_MAX_MISSING, FILL_OPTIONS
 
 if TYPE_CHECKING:
@@ -35,7 +41,7 @@ def _fill(arguments: Namespace, team: "Team") -> None:
     from mpieof.parallel.runlog import logged
     from mpieof.runtime.events import phase_line
 
-    given: dict[str, Any] = {"scratch": arguments.output.parent} | given_options(arguments)
+    given: dict[str, Any] = with_scratch(arguments)
     inputs, output = arguments.inputs, arguments.output
     with logged(team, arguments.event_log, "fill", {"inputs": inputs, **given}):
         filled = fill_and_write(team, inputs, given, output, arguments.overwrite)

@@ -3,7 +3,13 @@
 from argparse import Namespace
 from typing import TYPE_CHECKING, Any
 
-from mpieof.cli.arguments import add_command, add_event_log, add_options, add_output, given_options
+from mpieof.cli.arguments import (
+    add_command,
+    add_event_log,
+    add_options,
+    add_output,
+    with_scratch,
+)
 from mpieof.options.pair import ADDED, SHARED, PairOptions
 
 if TYPE_CHECKING:
@@ -39,7 +45,7 @@ def _mca(arguments: Namespace, team: "Team") -> None:
     from mpieof.readers.inputs import files_read, input_paths
     from mpieof.writers.output import outputs
 
-    given = {"scratch": arguments.output.parent} | given_options(arguments)
+    given = with_scratch(arguments)
     given |= {name: getattr(arguments, name) for name in ADDED}
     options = PairOptions.of(given)
     left, right = (input_paths(team, each) or [] for each in (arguments.inputs, arguments.right))

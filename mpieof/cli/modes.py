@@ -11,7 +11,7 @@ from mpieof.cli.arguments import (
     add_csv,
     add_options,
     add_output,
-    given_options,
+    with_scratch,
 )
 from mpieof.options import REGRESS_INHERITS, REGRESS_OPTIONS, options_with
 from mpieof.runtime.sizes import counted
@@ -91,11 +91,11 @@ def add_commands(commands: Any) -> None:
 
 
 def _project(arguments: Namespace, team: "Team") -> None:
-    from mpieof.api.new_data import projection
+    from mpieof.api.applying import projection
 
     how = arguments.climatology, arguments.regrid, arguments.output, arguments.csv
     result = _load(arguments, team)
-    found = projection(result, arguments.inputs, _options(arguments), *how, arguments.overwrite)
+    found = projection(result, arguments.inputs, with_scratch(arguments), *how, arguments.overwrite)
     steps, modes = found.pcs.shape
     size = f"{counted(steps, 'step')} on {counted(modes, 'mode')}"
     _say(team, f"{found}\n\nWrote {arguments.output}: {size}.")
@@ -108,7 +108,7 @@ def _regress(arguments: Namespace, team: "Team") -> None:
     how = {"lag": arguments.lag, "output": arguments.output, "overwrite": arguments.overwrite}
     with opened_result(team, arguments.result) as stored:  # its maps are not read
         result = _side(arguments, Result(**vars(stored)))
-        maps = result.regress(arguments.inputs, **how, **_options(arguments))
+        maps = result.regress(arguments.inputs, **how, **with_scratch(arguments))
     _say(team, f"{maps}\n")
 
 
@@ -148,10 +148,6 @@ def _plot(arguments: Namespace, team: "Team") -> None:
             overwrite=arguments.overwrite,
         )
     _say(team, f"Wrote {arguments.output}.")
-
-
-def _options(arguments: Namespace) -> dict[str, Any]:
-    return {"scratch": arguments.output.parent} | given_options(arguments)
 
 
 def _load(arguments: Namespace, team: "Team") -> "Result":

@@ -10,7 +10,7 @@ from mpieof.cli.arguments import (
     add_event_log,
     add_options,
     add_output,
-    given_options,
+    with_scratch,
 )
 from mpieof.options import Options
 
@@ -40,14 +40,14 @@ def add_commands(commands: Any) -> None:
 
 def _pca(arguments: Namespace, team: "Team") -> None:
     from mpieof import api
-    from mpieof.api.products import drafts
+    from mpieof.api.outputs import drafts
     from mpieof.kinds.table import summarize, write_result
     from mpieof.parallel.runlog import logged
     from mpieof.readers.inputs import files_read, input_paths
     from mpieof.results.series import standardized, write_csv
 
     output: Path = arguments.output
-    given: dict[str, Any] = {"scratch": output.parent} | given_options(arguments)
+    given: dict[str, Any] = with_scratch(arguments)
     options, inputs = Options.of(given), input_paths(team, arguments.inputs) or []
     settings, paths = {"inputs": inputs, **options.settings}, [output, arguments.csv]
     with (

@@ -94,13 +94,13 @@ def _date_keys(
 
 def _valid_cadence(samples: Samples) -> str | None:
     """The cadence of the distinct dates for which some samples hold."""
-    valid = samples.valid
+    valid = samples.valid_time
     return valid.take(np.unique(valid.dates().moments, return_index=True)[1]).cadence
 
 
 def _date_key(samples: Samples, cadence: str | None, lag: int, purpose: str) -> np.ndarray:
     """The date `lag` steps before each column, as a number that means the same in any calendar."""
-    moments, calendar = samples.valid.dates(purpose)
+    moments, calendar = samples.valid_time.dates(purpose)
     if cadence in ("monthly", "annual"):
         years, months, _ = clock.dates_of(moments, calendar)
         return (years * 12 + months if cadence == "monthly" else years) - lag

@@ -95,7 +95,7 @@ class Samples:
         return next((a for a in coords if a.attrs.get("standard_name") == LEAD), None)
 
     @cached_property
-    def valid(self) -> TimeAxis:
+    def valid_time(self) -> TimeAxis:
         """When each column holds. For a forecast that is its start plus its lead."""
         time, steps, lead = self.time, self.step, self.lead
         if lead and time.calendar and clock.is_span(units := lead.attrs.get("units", "")):

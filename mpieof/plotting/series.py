@@ -35,7 +35,7 @@ def timeline_of(samples: Samples) -> Timeline:
     if time.size == 1:
         return Timeline(np.arange(samples.size), [slice(None)], "sample", seasonal=True)
     if samples.lead and time.calendar:
-        time, steps = samples.valid, np.arange(samples.size)
+        time, steps = samples.valid_time, np.arange(samples.size)
     if (years := time.years()) is None:
         places = time.positions
         return Timeline(steps if places is None else places[steps], runs, _undated(time))

@@ -39,7 +39,7 @@ class Mean(RowStep):
 
 def calendar_labels(samples: Samples, anomaly: str) -> np.ndarray:
     """Each sample's month (1 to 12) if "monthly", or its month and day (MMDD) if "daily"."""
-    _, month, day = clock.dates_of(*samples.valid.dates(f"--anomaly {anomaly}"))
+    _, month, day = clock.dates_of(*samples.valid_time.dates(f"--anomaly {anomaly}"))
     return month if anomaly == "monthly" else 100 * month + day
 
 

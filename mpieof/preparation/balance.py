@@ -11,7 +11,7 @@ from mpieof.loading.loaded import Loaded
 from mpieof.matrix.kernels.portable import CACHED_VALUES
 from mpieof.options.recipes import BALANCED_BY_LEVEL
 from mpieof.parallel.pieces import slices
-from mpieof.preparation.scale import point_variances
+from mpieof.preparation.scale import NO_VARIANCE, point_variances
 from mpieof.preparation.step import MatrixStep
 
 
@@ -34,7 +34,7 @@ class Balance(MatrixStep):
             points = np.arange(field.points.start, field.points.stop)
             level = field.grid.places_along(own.dims, points)
             variances = loaded.team.sum(np.bincount(level, point_variances(field), own.size))
-            usable = (variances > 1e-280) & (variances < np.inf)
+            usable = (variances > NO_VARIANCE) & (variances < np.inf)
             with loaded.team.agreed():
                 _divide(field, np.sqrt(np.where(usable, variances, 1))[level])
 

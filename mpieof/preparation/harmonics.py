@@ -20,7 +20,7 @@ MINUTES = 24 * 60
 
 def minutes_of_day(samples: Samples, always: bool = False) -> np.ndarray:
     """Each sample's minute of the day. Unless `always`, it is 0 if no day has two steps."""
-    moments = samples.valid.dates("--anomaly daily").moments + clock.SLACK
+    moments = samples.valid_time.dates("--anomaly daily").moments + clock.SLACK
     if not always and len(np.unique(moments // DAY)) == len(np.unique(moments)):
         return np.zeros(samples.size, int)
     return np.round(moments / 60).astype(np.int64) % MINUTES
@@ -31,7 +31,7 @@ class AnnualCycles:
 
     def __init__(self, context: Context, groups: np.ndarray) -> None:
         samples, count = context.samples, int(context.options.harmonics)
-        years = np.asarray(samples.valid.years())
+        years = np.asarray(samples.valid_time.years())
         angles = 2 * np.pi * np.outer(years % 1, np.arange(1, count + 1))
         waves = np.stack([np.cos(angles), np.sin(angles)], axis=-1).reshape(len(years), -1)
         terms = np.c_[np.ones(len(years)), waves]

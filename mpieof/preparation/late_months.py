@@ -30,7 +30,7 @@ class LateMonths(RowStep):
 
     @staticmethod
     def keeps(options: Options, samples: Samples) -> np.ndarray:
-        months = clock.dates_of(*samples.valid.sure_dates("--months"))[1]
+        months = clock.dates_of(*samples.valid_time.sure_dates("--months"))[1]
         if not len(kept := np.flatnonzero(np.isin(months, options.months))):
             raise InputError(f"--months leaves no step of {samples.time.describe()}.")
         return kept

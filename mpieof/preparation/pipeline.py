@@ -18,7 +18,7 @@ from mpieof.options import Options
 from mpieof.parallel.team import Team
 from mpieof.preparation import memory, steps
 from mpieof.preparation.base_period import base_of
-from mpieof.preparation.scale import variance_of
+from mpieof.preparation.scale import NO_VARIANCE, variance_of
 from mpieof.preparation.step import Opener, Step
 from mpieof.readers.inputs import open_input
 from mpieof.readers.source import Input
@@ -102,7 +102,7 @@ def prepare(loaded: Loaded, options: Options, remaining: Sequence[Step] | None =
                     "If they mark missing data, declare them as its _FillValue."
                 )
             even_out(team, field, loaded.limit)
-        if not max(norms) > 1e-280:
+        if not max(norms) > NO_VARIANCE:
             raise InputError(
                 f"{name} has no variance to analyse: every point is constant in time, "
                 "or nothing is left of it once its anomaly or trend is taken."

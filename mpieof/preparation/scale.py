@@ -8,6 +8,9 @@ from mpieof.parallel.team import Team
 from mpieof.preparation.rows import Rows
 from mpieof.preparation.step import Context, Found, RowStep, Statistic
 
+# Less than this counts as zero, since products of such values would underflow.
+NO_VARIANCE = 1e-280
+
 
 class Scale(RowStep):
     """Rows that vary by no more than rounding, as ice does in the tropics, become zero."""

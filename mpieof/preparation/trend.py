@@ -18,7 +18,7 @@ class Trend(RowStep):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        elapsed = self.samples.valid.elapsed(context.result_time)
+        elapsed = self.samples.valid_time.elapsed(context.result_time)
         self._series = np.c_[np.ones(len(elapsed)), elapsed]
         self._lines = LeastSquares(self._series[context.base])
         with_mean = self.options.anomaly == "none"  # the line goes through the mean

@@ -53,7 +53,7 @@ def _dates(samples: Samples) -> list[object]:
     if not (time := samples.time).calendar:
         name = next((name for name in ("label", COLUMN, time.name) if name in time.coords), None)
         return (time.coords[name].values[samples.step] if name else samples.step).tolist()
-    moments, calendar = samples.valid.dates()
+    moments, calendar = samples.valid_time.dates()
     distinct, places = np.unique(moments, return_inverse=True)
     with_hour = not np.diff((distinct + clock.SLACK) // DAY).all()
     dates = [clock.spelt(moment, calendar, with_hour) for moment in distinct]

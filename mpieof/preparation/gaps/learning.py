@@ -9,7 +9,7 @@ import numpy as np
 from mpieof.matrix.kernels.gappy import Gaps
 from mpieof.parallel.pieces import slices
 from mpieof.preparation.gaps.model import LEAST_VARIANCE, Model
-from mpieof.preparation.gaps.regression import Regression
+from mpieof.preparation.gaps.ridge import Ridge
 
 NUMBERS_OF_MODES = 1, 2, 3, 4, 6, 9, 14, 20, 30, 44, 64
 # More modes must take this share off the squared error, and the search ends after so many failures.
@@ -154,7 +154,7 @@ def iterate(fit: Fit, values: np.ndarray, gaps: Gaps, enough: float = SETTLED) -
         if model.modes:
             # The factors are in doubt, and a mode of unit norm has entries of variance 1/samples.
             penalty = rows * share * doubt[known:, known:] + noise * samples * np.eye(model.modes)
-            columns = Regression(factors[:, known:], penalty, np.zeros(model.modes))
+            columns = Ridge(factors[:, known:], penalty, np.zeros(model.modes))
             residual, start = model.residual(factors, values, gaps).T, model.series[:, known:]
             modes, _ = columns.solve(residual, gaps.transposed, STEPS_A_ROUND, start)
             model, turn = model.with_modes(modes)

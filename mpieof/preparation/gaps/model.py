@@ -14,7 +14,7 @@ from mpieof.climate.samples import Samples
 from mpieof.matrix.kernels.gappy import DTYPE, Gaps
 from mpieof.options import Options
 from mpieof.preparation.anomaly import calendar_labels
-from mpieof.preparation.gaps.regression import Regression
+from mpieof.preparation.gaps.ridge import Ridge
 from mpieof.preparation.harmonics import minutes_of_day
 
 # The variance of rounding in a standardized row. Neither noise nor a mode is taken for less.
@@ -61,12 +61,12 @@ class Model:
         return self.series.shape[1] - self.known
 
     @cached_property
-    def regression(self) -> Regression:
+    def regression(self) -> Ridge:
         """Gives rows their most probable factors. Nothing is assumed about a row's mean."""
         sizes, axes = np.linalg.eigh(self.covariance[1:, 1:])
         penalty = np.zeros_like(self.covariance)
         penalty[1:, 1:] = (axes * (self.noise / sizes.clip(LEAST_VARIANCE))) @ axes.T
-        return Regression(self.series, penalty, self.usual)
+        return Ridge(self.series, penalty, self.usual)
 
     @cached_property
     def _across(self) -> np.ndarray:

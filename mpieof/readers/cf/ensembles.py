@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mpieof.climate.grid import Array, Grid
-from mpieof.climate.region import axis_named
+from mpieof.climate.region import dims_of_axis
 from mpieof.climate.samples import INPUT_LABEL, LEAD, NO_MEMBERS, Samples
 from mpieof.climate.selection import chosen_steps
 from mpieof.climate.time import clock
@@ -18,6 +18,7 @@ from mpieof.climate.time.joining import Joined, join
 from mpieof.errors import InputError
 from mpieof.options import Options
 from mpieof.options.selectors import Selector
+from mpieof.parallel.pieces import groups_of
 from mpieof.readers.cf.source import Part
 from mpieof.readers.cf.timedims import is_ensemble, is_lead
 from mpieof.readers.dataset import Dataset, short_name
@@ -95,8 +96,7 @@ def joined(
     parts: Sequence[Part], files: FileMembers, options: Options, terms: list[Selector]
 ) -> tuple[Joined, Samples]:
     """The chosen steps of each member's files, member after member, and which samples they are."""
-    order = np.argsort(files.of_file, kind="stable")
-    groups = np.split(order, np.flatnonzero(np.diff(files.of_file[order])) + 1)
+    groups = groups_of(files.of_file)
     records = [
         join([parts[i].time for i in own], [parts[i].dataset for i in own], options, terms)
         for own in groups
@@ -191,8 +191,7 @@ def sample_dims(grid: Grid, part: Part, options: Options) -> list[str]:
     for word in options.samples:
         if word in ("files", part.time.dim):
             continue
-        name = axis_named(grid, word) or ""
-        along = grid.coords[name].dims if name in grid.coords else (name,)
+        along = dims_of_axis(grid, word)
         if len(along) != 1 or along[0] not in grid.dims:
             raise InputError(
                 f"--samples {word}: {part.name} of {part.dataset} has no such dimension. "
@@ -226,7 +225,7 @@ def crossed(
             samples, time=replace(steps.time, coords=steps.time.coords | {name: starts})
         )
     if options.months and any(is_lead_of(grid, dim) for dim in dims):
-        kept = chosen_steps(samples.valid, [], options.months)
+        kept = chosen_steps(samples.valid_time, [], options.months)
         samples, used = samples.take(kept), used[kept]
     return samples, np.where(np.isin(places, used), np.searchsorted(used, places), -1)
 

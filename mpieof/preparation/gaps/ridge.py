@@ -5,7 +5,7 @@ import numpy as np
 from mpieof.matrix.kernels.gappy import DTYPE, TINY, Gaps, ridge_changes
 
 
-class Regression:
+class Ridge:
     """Minimizes |valid · (row − series·c)|² + (c − usual)ᵀ·penalty·(c − usual) for each row.
 
     The rows' normal matrices all differ, and forming them would cost terms² for each value.

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from mpieof.api.arguments import PathLike, files_behind, same_options
-from mpieof.api.products import drafts, sources, with_history, write
+from mpieof.api.outputs import drafts, sources, with_history, write
 from mpieof.errors import InputError, blaming, suggestion
 from mpieof.kinds import regression
 from mpieof.kinds.table import kind_of, write_result
