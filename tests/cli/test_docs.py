@@ -28,10 +28,12 @@ def script_of(page):
     return "\n".join(steps)
 
 
-@pytest.mark.parametrize("name", ["tutorial", "python", "command-line", "gallery"])
+@pytest.mark.parametrize(
+    "name", ["README", "docs/tutorial", "docs/python", "docs/command-line", "docs/gallery"]
+)
 def test_the_examples_run(tmp_path, name):
     run = subprocess.run(
-        ["python", "-c", script_of(ROOT / f"docs/{name}.md")],
+        ["python", "-c", script_of(ROOT / f"{name}.md")],
         cwd=tmp_path,
         env=environment(ranks=2, PLATFORM=""),  # the examples may call mpirun
         stdin=subprocess.DEVNULL,
@@ -60,6 +62,11 @@ def test_links_resolve():
             if not target.exists() or (anchor and anchor not in anchors(target)):
                 broken.append(f"{page.name}: {link}")
     assert not broken
+
+
+def test_the_readme_lists_every_page():
+    listed = re.findall(r"(?m)^\| \[.*\]\((docs/.*\.md)\)", prose(PAGES[0]))
+    assert sorted(ROOT / name for name in listed) == PAGES[1:]
 
 
 def test_every_option_of_pca_is_listed():
