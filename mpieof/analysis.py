@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from mpieof.climate.samples import Samples
-from mpieof.kinds.table import kind_for
+from mpieof.kinds.table import demand_of, kind_for
 from mpieof.options import Options
 from mpieof.parallel.team import Team
 from mpieof.preparation import pipeline
@@ -19,7 +19,7 @@ def prepare(team: Team, data: Any, options: Options, plans: Sequence[Options] = 
         for plan in plans or [options]:
             kind_for(plan).check(samples, plan)
 
-    return pipeline.prepare(pipeline.load(team, data, options, plans, check), options)
+    return pipeline.prepare(pipeline.load(team, data, options, plans, check, demand_of), options)
 
 
 def solve(prepared: Prepared, options: Options) -> Decomposition:

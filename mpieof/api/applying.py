@@ -45,7 +45,7 @@ def projection(
     team.require_same(climatology=climatology, regrid=regrid)
     inputs = [*files_behind(team, data, choices), *sources(result)]
     with drafts(team, [output, csv], overwrite, inputs) as (draft, table):
-        new = project.prepare_like(result, data, choices, climatology, regrid)
+        new = project.prepare_like(result, data, choices, climatology, regrid, kind.demand)
         with team.phase("project"), team.blas_threads(team.threads):
             pcs = kind.project(result, new)
             found = Projection.of(with_history(result), new, pcs)

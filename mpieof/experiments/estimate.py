@@ -10,7 +10,7 @@ from mpieof.archive.sizing import Sizing
 from mpieof.experiments.platforms import Platform
 from mpieof.options import Options
 from mpieof.preparation.memory import Resources, Workload
-from mpieof.svd.methods import choose, cost_of
+from mpieof.svd.methods import choose
 
 FLOPS = 20e9  # of a thread, in float64
 RANK_BYTES_A_SECOND = 1e9  # that one rank reads or writes, with its decoding
@@ -65,7 +65,7 @@ def analysis_seconds(work: Workload, job: Resources, speeds: Speeds) -> dict[str
     a_pass, levels = work.nbytes / speeds.memory + streamed / speeds.files, 2 * log2(job.ranks)
     solving = writing = 0.0
     for options in work.analyses:
-        cost = cost_of(options)
+        cost = work.demand(options).cost
         method = choose(options, work.rows, work.columns, job.ranks, streamed > 0, cost)
         passes, products = _effort(method, options, work.columns)
         arithmetic = 4 * products * cost * work.rows * work.columns / speeds.flops

@@ -10,6 +10,7 @@ import numpy as np
 from mpieof.archive.sizing import Sizing, size_transpose
 from mpieof.errors import InputError
 from mpieof.experiments.estimate import Speeds, analysis_seconds, transpose_seconds
+from mpieof.kinds.table import demand_of
 from mpieof.options import Options
 from mpieof.parallel.team import Team
 from mpieof.preparation import memory
@@ -30,16 +31,22 @@ def held_type(stored: str) -> np.dtype:
 
 def workload_of_shape(rows: int, columns: int, stored: str, plans: Sequence[Options]) -> Workload:
     """The workload of a matrix whose values are stored as the NumPy type `stored`."""
-    return Workload(rows, columns, rows * columns * held_type(stored).itemsize, plans)
+    return Workload(
+        rows, columns, rows * columns * held_type(stored).itemsize, plans, demand=demand_of
+    )
 
 
 def workload_of_files(inputs: Sequence[str | Path], plans: Sequence[Options]) -> Workload:
     """The workload of `inputs`, from their metadata."""
     opened = open_for(Team(), inputs, plans[0])
-    sources, steps = opened.sources, opened.samples.size
-    rows = sum(source.grid.size for source in sources)
-    nbytes = sum(source.grid.size * steps * source.dtype.itemsize for source in sources)
-    return Workload(rows, steps, nbytes, plans, memory.reading_need(opened))
+    return Workload(
+        opened.points,
+        opened.samples.size,
+        opened.nbytes,
+        plans,
+        memory.reading_need(opened),
+        demand_of,
+    )
 
 
 def _matrix_words(rows: int, columns: int, nbytes: int) -> str:

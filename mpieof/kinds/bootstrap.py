@@ -10,14 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mpieof.climate.resampling import CONFIDENCE, FEWEST_BLOCKS, Blocks, basis_size
 from mpieof.climate.samples import Samples
 from mpieof.errors import InputError
+from mpieof.kinds.blocks import CONFIDENCE, FEWEST_BLOCKS, Blocks, basis_size
 from mpieof.kinds.eof import Columns, Eof
 from mpieof.loading.field import Map
 from mpieof.options import Options
 from mpieof.parallel.pieces import slices
 from mpieof.preparation.base_period import base_of
+from mpieof.preparation.memory import Demand
 from mpieof.preparation.pipeline import Prepared
 from mpieof.results import summary
 from mpieof.results.chart import Spectrum
@@ -51,6 +52,9 @@ class Scatter(NamedTuple):
 
 class Bootstrap(Eof):
     name, title = "bootstrap", "EOFs with bootstrap errors"
+
+    def demand(self, options: Options) -> Demand:
+        return Demand(basis=basis_size(options.k))
 
     def check(self, samples: Samples, options: Options) -> None:
         if (count := np.arange(samples.size)[base_of(options, samples)].size) < 2 * FEWEST_BLOCKS:

@@ -15,6 +15,7 @@ from mpieof.loading.loaded import Loaded
 from mpieof.matrix.rows import RowMatrix
 from mpieof.options import Options
 from mpieof.preparation.base_period import base_of
+from mpieof.preparation.memory import Demand
 from mpieof.preparation.pipeline import Prepared
 from mpieof.preparation.rows import Term
 from mpieof.results.chart import Curves, Picture, Row
@@ -75,6 +76,9 @@ class Extended(Eof):
 
     name, title, ordinary = "extended", "extended EOFs", False
     pattern = "Extended EOF"
+
+    def demand(self, options: Options) -> Demand:
+        return Demand(cost=len(_lags(options)))
 
     def check(self, samples: Samples, options: Options) -> None:
         _fitted(samples, options)

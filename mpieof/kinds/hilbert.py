@@ -16,6 +16,7 @@ from mpieof.loading.loaded import Loaded
 from mpieof.matrix.rows import RowMatrix
 from mpieof.options import Options
 from mpieof.parallel.pieces import slices
+from mpieof.preparation.memory import Demand
 from mpieof.preparation.pipeline import Prepared
 from mpieof.results import summary
 from mpieof.results.decomposition import Decomposition, by_mode
@@ -76,6 +77,9 @@ class Analytic(Stack):
 class Hilbert(Eof):
     name, title, ordinary = "hilbert", "Hilbert EOFs", False
     pattern = "Hilbert EOF"
+
+    def demand(self, options: Options) -> Demand:
+        return Demand(cost=2, is_complex=True)
 
     def check(self, samples: Samples, options: Options) -> None:
         if options.base_period:

@@ -8,6 +8,7 @@ from mpieof.climate.samples import Samples
 from mpieof.errors import InputError
 from mpieof.loading.loaded import Loaded
 from mpieof.options import Options
+from mpieof.preparation.memory import Demand
 from mpieof.preparation.pipeline import Prepared
 from mpieof.results.chart import Chart
 from mpieof.results.decomposition import Decomposition
@@ -20,6 +21,10 @@ class Kind:
     name: str  # in result files, and in `KINDS`
     title: str
     ordinary = False  # whether it holds ordinary EOFs and PCs, from which others can be made
+
+    def demand(self, options: Options) -> Demand:
+        """What it needs beyond ordinary EOFs, for the memory model."""
+        return Demand()
 
     def check(self, samples: Samples, options: Options) -> None:
         """Refuse samples or options that do not suit this kind. It is asked before reading."""

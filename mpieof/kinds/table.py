@@ -7,6 +7,7 @@ from typing import NamedTuple
 from mpieof.errors import InputError
 from mpieof.kinds.kind import Kind
 from mpieof.options import Options
+from mpieof.preparation.memory import Demand
 from mpieof.results.decomposition import Decomposition
 from mpieof.results.documents import result_document
 from mpieof.results.summary import note_lines
@@ -39,6 +40,11 @@ def kind_for(options: Options) -> Kind:
     """The kind that `pca` gives for these options."""
     asked = (name for name, row in KINDS.items() if row.option and getattr(options, row.option))
     return _kind_named(next(asked, "eof"))
+
+
+def demand_of(options: Options) -> Demand:
+    """What that kind needs, for the memory model."""
+    return kind_for(options).demand(options)
 
 
 def kind_of(result: Decomposition) -> Kind:

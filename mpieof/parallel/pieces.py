@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+Box = tuple[slice, ...]  # a part of an array, with a slice for each axis
 Indices = range | np.ndarray  # a range has step 1
 
 

@@ -12,7 +12,6 @@ from math import ceil, inf
 from pathlib import Path
 from typing import NamedTuple
 
-from mpieof.climate.resampling import basis_size
 from mpieof.errors import InputError, blaming
 from mpieof.loading.reading import Room
 from mpieof.matrix.rows import LARGE
@@ -24,7 +23,7 @@ from mpieof.preparation.steps import values_held, wanted
 from mpieof.readers.source import Input
 from mpieof.runtime.sizes import MIB, counted, format_size
 from mpieof.svd.block import vectors_recorded
-from mpieof.svd.methods import cost_of, settings_of, vectors_held
+from mpieof.svd.methods import settings_of, vectors_held
 from mpieof.svd.search import SPARE_VECTORS
 
 # Python with its libraries, the compiled kernel and the reading buffers. `--memory` is on top.
@@ -52,6 +51,22 @@ class Need(NamedTuple):
 
 
 NOTHING = Need(0, 0)
+
+
+class Demand(NamedTuple):
+    """What a kind of result needs beyond ordinary EOFs."""
+
+    cost: int = 1  # the vectors that pass through the rows for each of the solver's
+    is_complex: bool = False
+    basis: int = 0  # the vectors that it works with once the solver has finished
+
+
+Demands = Callable[[Options], Demand]
+
+
+def ordinary(options: Options) -> Demand:
+    """The demand of ordinary EOFs."""
+    return Demand()
 
 
 class Resources(NamedTuple):
@@ -97,6 +112,7 @@ class Workload:
     nbytes: int
     analyses: Sequence[Options]
     reading: Need = NOTHING  # see `reading_need`
+    demand: Demands = ordinary
 
     def rows_bytes(self, ranks: int) -> int:
         """The size of the fullest rank's rows."""
@@ -107,10 +123,10 @@ class Workload:
         rows, columns = self.rows, self.columns
         k = min(options.k, rows, columns)
         width = min(k + max(options.oversample, SPARE_VECTORS), columns)
-        held = vectors_held(options, rows, columns, job.ranks, streamed)
+        cost, is_complex, basis = self.demand(options)
+        held = vectors_held(options, rows, columns, job.ranks, streamed, cost, is_complex)
         threads = job.threads if rows * columns >= LARGE * job.ranks else 1
-        # Lags and complex modes send several vectors through the rows for each of the solver's.
-        cost, basis = cost_of(options), min(basis_size(k), columns) * bool(options.bootstrap)
+        basis = min(basis, columns)
         carried = max(cost * width, basis)
         # Each thread has a copy of a pass's vectors, their sums, and the sums of earlier rows.
         by_step = columns * (
@@ -192,13 +208,13 @@ def fewest(enough: Callable[[int], bool], most: int) -> int | None:
     return high
 
 
-def room_for(team: Team, data: Input, plans: Sequence[Options]) -> Room:
+def room_for(team: Team, data: Input, plans: Sequence[Options], demand: Demands = ordinary) -> Room:
     """What a rank has for reading an input that is to be solved by each of the `plans`."""
     columns, options = data.samples.size, plans[0]
-    if not (rows := sum(source.grid.size for source in data.sources)):
+    if not (rows := data.points):
         raise InputError(f"{data.name} has no rows.")
-    nbytes = columns * sum(source.grid.size * source.dtype.itemsize for source in data.sources)
-    room = room_for_rows(team, rows, columns, nbytes, data.name, plans, reading_need(data))
+    nbytes = data.nbytes
+    room = room_for_rows(team, rows, columns, nbytes, data.name, plans, reading_need(data), demand)
     if any(step.copies_rows for step in wanted(options)):
         room //= 2
     piece = piece_bytes(options.memory or room, streamed=nbytes > room * team.size)
@@ -213,9 +229,10 @@ def room_for_rows(
     name: str,
     plans: Sequence[Options],
     reading: Need = NOTHING,
+    demand: Demands = ordinary,
 ) -> int:
     """The bytes that a rank may give to rows. Refuses what cannot work even if rows stream."""
-    work = Workload(rows, columns, nbytes, plans, reading)
+    work = Workload(rows, columns, nbytes, plans, reading, demand)
     job = Resources.of(team, plans[0].memory)
     about = f"{name} is {rows:,} × {columns:,} ({format_size(nbytes)})"
     if not work.can_run(job):

@@ -63,6 +63,7 @@ def load(
     options: Options,
     plans: Sequence[Options] = (),
     check: Callable[[Samples], object] | None = None,
+    demand: memory.Demands = memory.ordinary,
 ) -> Loaded:
     """Open and read `data`, leaving memory for the solver of `options` or of several `plans`.
 
@@ -81,7 +82,8 @@ def load(
         if check:
             check(last.samples.take(last.keeps(options, last.samples)))
     with team.phase("read"):
-        loaded = read_input(team, opened, memory.room_for(team, opened, plans or [options]))
+        room = memory.room_for(team, opened, plans or [options], demand)
+        loaded = read_input(team, opened, room)
         apply_gap_rule(loaded, options.max_missing)
     return loaded
 

@@ -12,8 +12,8 @@ import numpy as np
 from mpieof.climate import encoding
 from mpieof.climate.encoding import Encoding
 from mpieof.climate.grid import Array
-from mpieof.climate.weights.measure import Box
 from mpieof.errors import InputError
+from mpieof.parallel.pieces import Box
 
 # Attributes whose words name other variables.
 REFERENCES = (

@@ -9,8 +9,8 @@ import numpy as np
 import xarray
 
 from mpieof.climate.encoding import ATTRIBUTES, FILL_NAME, Encoding
-from mpieof.climate.weights.measure import Box
 from mpieof.errors import blaming
+from mpieof.parallel.pieces import Box
 from mpieof.readers.cf import tiles
 from mpieof.readers.dataset import REFERENCES, Dataset, Header
 

@@ -34,7 +34,12 @@ BATCH_VALUES = 2**21
 
 
 def prepare_like(
-    result: Decomposition, data: Any, choices: Options, climatology: str | None, regrid: bool
+    result: Decomposition,
+    data: Any,
+    choices: Options,
+    climatology: str | None,
+    regrid: bool,
+    demand: memory.Demands,
 ) -> Loaded:
     """New data at the result's points, after the result's steps, with NaN in its gaps."""
     team = result.team
@@ -55,7 +60,7 @@ def prepare_like(
     if options.lags:
         _check_step_length(new.name, new.samples, result.samples)
     with team.phase("read"):
-        room = memory.room_for(team, new, [options])
+        room = memory.room_for(team, new, [options], demand)
         if regrid:  # the four neighbours of each point are held as well
             room = room._replace(rows=room.rows // (1 + len(new.sources)))
         loaded = read_input(team, on_grids_of(result, new, regrid, room), room)

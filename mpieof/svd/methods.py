@@ -110,10 +110,15 @@ def _iterating(k: int, columns: int, cost: int) -> int:
 
 
 def vectors_held(
-    options: Options, rows: int, columns: int, ranks: int, streamed: bool = False
+    options: Options,
+    rows: int,
+    columns: int,
+    ranks: int,
+    streamed: bool = False,
+    cost: int = 1,
+    is_complex: bool = False,
 ) -> Held:
-    """The memory of `singular_triplets` on any spectrum, but for what grows with the rows."""
-    cost = cost_of(options)
+    """The memory of `solve` on any spectrum, but for what grows with the rows."""
     method = choose(options, rows, columns, ranks, streamed, cost)
     settings = settings_of(options)._replace(k=min(options.k, rows, columns))
     solver = SOLVERS[method]
@@ -126,13 +131,8 @@ def vectors_held(
         return Held(root + 2 * recorded, others)
     formed = method == "gram" or worth_forming(settings, rows, columns, ranks, cost)
     # AᵀA is held while it is transformed from both sides, and a complex value counts twice.
-    squares, size = columns * formed * (7 if options.hilbert else 2), 1 + options.hilbert
+    squares, size = columns * formed * (7 if is_complex else 2), 1 + is_complex
     return Held(size * root + squares, size * others + squares)
-
-
-def cost_of(options: Options) -> int:
-    """The `cost` of the operator that the options ask for."""
-    return options.lags or 1 + options.hilbert
 
 
 def singular_triplets(matrix: RowMatrix, options: Options) -> Triplets:

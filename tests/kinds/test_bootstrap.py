@@ -8,7 +8,7 @@ from mpi4py import MPI
 from oracle import mine, whole
 
 import mpieof
-from mpieof.climate.resampling import Blocks
+from mpieof.kinds.blocks import Blocks
 
 VARIANCES = np.array([16.0, 4, 1])
 

@@ -12,8 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from mpieof.climate.sphere import fan_areas, triangle_areas, unit_vectors
 from mpieof.climate.weights.edges import holes
-from mpieof.climate.weights.measure import Box
-from mpieof.parallel.pieces import slices
+from mpieof.parallel.pieces import Box, slices
 
 Corners = tuple[np.ndarray, np.ndarray]  # latitudes and longitudes, with the corners last
 _MARGIN = 6  # cells further away than this have no effect on an area

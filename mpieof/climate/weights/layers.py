@@ -9,7 +9,8 @@ import numpy as np
 from mpieof.climate.base_units import in_base_units
 from mpieof.climate.grid import Array, Grid, is_vertical
 from mpieof.climate.weights.areas import edges_of
-from mpieof.climate.weights.measure import Box, Factor, Measure
+from mpieof.climate.weights.measure import Factor, Measure
+from mpieof.parallel.pieces import Box
 
 Terms = dict[str, np.ndarray]
 _NAMES = re.compile(r"(?i)(depth|height|alt(itude)?|lev(el)?|z)\w?")

@@ -6,9 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mpieof.climate.grid import Array, Grid
-from mpieof.parallel.pieces import boxes
-
-Box = tuple[slice, ...]
+from mpieof.parallel.pieces import Box, boxes
 
 
 class Factor(NamedTuple):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mpieof.climate.weights.measure import Box
+from mpieof.parallel.pieces import Box
 from mpieof.readers.dataset import Dataset, Header, Opener, short_name
 
 VERSION = "expver"

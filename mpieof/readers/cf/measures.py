@@ -8,9 +8,10 @@ import numpy as np
 from mpieof.climate.base_units import in_base_units, on_the_unit_sphere
 from mpieof.climate.grid import Array, Grid
 from mpieof.climate.weights.layers import Formula
-from mpieof.climate.weights.measure import Box, Factor, Gathering, Measure
+from mpieof.climate.weights.measure import Factor, Gathering, Measure
 from mpieof.climate.weights.policy import Stated
 from mpieof.errors import InputError
+from mpieof.parallel.pieces import Box
 from mpieof.readers.cf.formulas import formula_of, pairs
 from mpieof.readers.cf.grids import gathering_of
 from mpieof.readers.cf.meshes import node_areas

@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mpieof.climate.weights.measure import Box
 from mpieof.matrix.kernels.choice import job
-from mpieof.parallel.pieces import Indices
+from mpieof.parallel.pieces import Box, Indices
 from mpieof.readers.source import CACHED_PIECE_BYTES
 
 # Reading fewer neighbouring values than this saves nothing: a disk moves whole pages.

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.lib.recfunctions import repack_fields
 
 from mpieof.climate.grid import Array
-from mpieof.climate.weights.measure import Box
 from mpieof.errors import InputError
 from mpieof.options import Options
+from mpieof.parallel.pieces import Box
 from mpieof.readers.cf.ensembles import ALSO_SAMPLES
 from mpieof.readers.dataset import Dataset, Header, short_name
 from mpieof.readers.grib.axes import ABSENT, LEAD, laid_out

@@ -6,8 +6,8 @@ from math import prod
 import h5py
 import numpy as np
 
-from mpieof.climate.weights.measure import Box
 from mpieof.errors import blaming
+from mpieof.parallel.pieces import Box
 from mpieof.runtime.disk import read_at
 
 # HDF5 reads shorter runs in less time than Python takes to ask for them.

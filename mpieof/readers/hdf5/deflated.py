@@ -6,9 +6,9 @@ import deflate
 import h5py
 import numpy as np
 
-from mpieof.climate.weights.measure import Box
 from mpieof.errors import blaming
 from mpieof.matrix.kernels.moving import unshuffle
+from mpieof.parallel.pieces import Box
 from mpieof.readers.hdf5.library import LOCK, filters_of
 
 _SHUFFLE, _DEFLATE = h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_DEFLATE

@@ -5,11 +5,10 @@ from math import prod
 import h5py
 import numpy as np
 
-from mpieof.climate.weights.measure import Box
 from mpieof.errors import InputError
 from mpieof.matrix.kernels.choice import THREAD_BYTES, job
 from mpieof.parallel.machine import threaded_map
-from mpieof.parallel.pieces import slices
+from mpieof.parallel.pieces import Box, slices
 from mpieof.readers.cf import tiles
 from mpieof.readers.hdf5.contiguous import Contiguous
 from mpieof.readers.hdf5.deflated import Deflated

@@ -8,8 +8,8 @@ from typing import Any, BinaryIO
 import netCDF4
 import numpy as np
 
-from mpieof.climate.weights.measure import Box
 from mpieof.errors import InputError
+from mpieof.parallel.pieces import Box
 from mpieof.readers.dataset import Header
 from mpieof.readers.hdf5.library import reading
 

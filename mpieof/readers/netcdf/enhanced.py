@@ -14,7 +14,7 @@ import h5py
 import numpy as np
 
 from mpieof.climate.encoding import Encoding
-from mpieof.climate.weights.measure import Box
+from mpieof.parallel.pieces import Box
 from mpieof.readers.dataset import Header, short_name
 from mpieof.readers.hdf5.library import filters_of, load_filters, open_hdf5, reading
 from mpieof.readers.hdf5.stored import Stored

@@ -15,8 +15,8 @@ from zarr import AsyncArray
 from zarr.api import asynchronous
 from zarr.storage import StorePath
 
-from mpieof.climate.weights.measure import Box
 from mpieof.errors import InputError
+from mpieof.parallel.pieces import Box
 from mpieof.parallel.team import Team
 from mpieof.readers.cf.tiles import cuts
 from mpieof.readers.dataset import Dataset, Header, Opener, short_name
