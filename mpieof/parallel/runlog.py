@@ -20,7 +20,7 @@ _LIBRARIES = (
     "mpi4py",
     "numpy",
     "scipy",
-    "numba",
+    "llvmlite",
     "llvmlite",
     "h5py",
     "netCDF4",

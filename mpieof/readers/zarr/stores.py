@@ -4,6 +4,7 @@ import asyncio
 import os
 import threading
 from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from math import prod
 from pathlib import Path
@@ -42,11 +43,13 @@ class _Loop(asyncio.SelectorEventLoop):
 
 def finish(work: Coroutine[Any, Any, T]) -> T:
     """The result of one of zarr's coroutines, worked out on this thread."""
+    if _loop_is_running():  # as in a notebook; a thread can run only one
+        with ThreadPoolExecutor(1) as other:
+            return other.submit(finish, work).result()
     if not hasattr(_this_thread, "loop"):
         _this_thread.loop = _Loop()
         _this_thread.loop.set_exception_handler(lambda *_: None)  # the first error is raised
-    loop, outer = _this_thread.loop, asyncio._get_running_loop()
-    asyncio._set_running_loop(None)  # a notebook's loop, which waits for this call
+    loop = _this_thread.loop
     try:
         return loop.run_until_complete(work)
     finally:
@@ -54,7 +57,13 @@ def finish(work: Coroutine[Any, Any, T]) -> T:
             for task in left:
                 task.cancel()
             loop.run_until_complete(asyncio.wait(left))
-        asyncio._set_running_loop(outer)
+
+
+def _loop_is_running() -> bool:
+    try:
+        return asyncio.get_running_loop().is_running()
+    except RuntimeError:
+        return False
 
 
 class _Strict(WrapperStore[Store]):
