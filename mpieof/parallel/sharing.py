@@ -1,5 +1,6 @@
 """Values that every rank needs, with their large arrays held once on each node."""
 
+import ctypes
 import mmap
 import os
 import pickle
@@ -18,11 +19,14 @@ T = TypeVar("T")
 
 SMALLEST_SHARED = 2**18  # bytes; every rank may as well have its own copy of a smaller array
 _ALIGNMENT = 64
+# From the C library, since conda builds its Pythons without `os.memfd_create`.
+_memfd_create: Any = getattr(ctypes.CDLL(None), "memfd_create", None)
+_CLOSE_ON_EXEC = 1
 
 
 def is_shared(nbytes: int) -> bool:
     """Whether `once_a_node` keeps just one copy of an array of this size on each node."""
-    return nbytes >= SMALLEST_SHARED and hasattr(os, "memfd_create")
+    return nbytes >= SMALLEST_SHARED and _memfd_create is not None
 
 
 def once_a_node(team: Team, function: Callable[[], T]) -> T:
@@ -32,7 +36,7 @@ def once_a_node(team: Team, function: Callable[[], T]) -> T:
     window it needs no collective call to free it, so it can live as long as a result does. A rank
     that writes to it gets its own copy of the page.
     """
-    if team.size == 1 or not hasattr(os, "memfd_create"):
+    if team.size == 1 or _memfd_create is None:
         return team.on_root(function)
     large: list[memoryview] = []
 
@@ -52,7 +56,7 @@ def once_a_node(team: Team, function: Callable[[], T]) -> T:
 def _shared(team: Team, large: list[memoryview], sizes: list[int]) -> list[Any]:
     """Rank 0's buffers on every rank."""
     *starts, total = accumulate((-(-n // _ALIGNMENT) * _ALIGNMENT for n in sizes), initial=0)
-    descriptor = os.memfd_create("mpieof")
+    descriptor = _memfd_create(b"mpieof", _CLOSE_ON_EXEC)
     try:
         owners = team.allgather((team.node, os.getpid(), descriptor, os.fstat(descriptor).st_ino))
         if team.rank == team.node:
