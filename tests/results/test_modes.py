@@ -17,6 +17,7 @@ from oracle import mine, prepared, whole
 import mpieof
 from mpieof import InputError
 from mpieof.kinds import varimax
+from mpieof.results.documents import FORMAT_VERSION
 
 EVERYTHING = {"anomaly": "monthly", "detrend": True, "standardize": True}
 SST = example_data_path("sst_ndjfm_anom.nc")
@@ -306,14 +307,17 @@ def test_modes_that_do_not_exist(modes):
         mpieof.pca(ocean(), 3, comm=MPI.COMM_SELF).reconstruct(modes)
 
 
-def test_a_result_of_format_1_still_works(team, tmp_path):
-    """The file is `pca(ocean(), 4, select="lat=-45:", **EVERYTHING)`. Never write it again."""
-    result, data = mpieof.load(Path(__file__).with_name("format-1.nc")), ocean()
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_result_of_every_format_still_works(team, tmp_path, version):
+    """Each file is `pca(ocean(), 4, select="lat=-45:", **EVERYTHING)`. Never write one again."""
+    file = Path(__file__).with_name(f"format-{version}.nc")
+    result, data = mpieof.load(file), ocean()
     path = write_field(team, tmp_path / "a.nc", sst=data)
     np.testing.assert_allclose(result.project(path), result.pcs, atol=1e-4)
     again = mpieof.pca(path, 4, select="lat=-45:", **EVERYTHING)
     np.testing.assert_allclose(result.reconstruct(), again.reconstruct(), rtol=0, atol=1e-5)
-    stored = xr.load_dataset(Path(__file__).with_name("format-1.nc"))
+    stored = xr.load_dataset(file)
+    assert stored.mpieof_format == version
     xr.testing.assert_allclose(result.to_xarray()[list(stored)], stored)
 
 
