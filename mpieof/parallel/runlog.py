@@ -21,7 +21,6 @@ _LIBRARIES = (
     "numpy",
     "scipy",
     "llvmlite",
-    "llvmlite",
     "h5py",
     "netCDF4",
     "pyarrow",

@@ -36,7 +36,7 @@ def finish(operator: Operator, basis: Basis, settings: Settings) -> Triplets:
     k = min(settings.k, int(np.sum(values >= noise)))
     following = float(values[k:].max(initial=np.sqrt(max(basis.beyond, 0) * operator.squared_norm)))
     values, turn = values[:k], turn[:k].conj()
-    to_left = turn.T / values
+    to_left = team.on_root(lambda: _orthonormalizing(r, turn.T / values))
     left = np.empty((k, len(image)), to_left.dtype)  # by mode, as a result holds it
     for part in slices(len(image), CACHED_ROWS):
         np.matmul(to_left.T, image[part].astype(left.dtype, copy=False).T, out=left[:, part])
@@ -47,3 +47,12 @@ def finish(operator: Operator, basis: Basis, settings: Settings) -> Triplets:
         right, residual = team.broadcast((right, residual))
     next_value = following if following >= noise else None
     return Triplets(values, left.T, right, residual, next_value, settings.method)
+
+
+def _orthonormalizing(r: np.ndarray, to_left: np.ndarray) -> np.ndarray:
+    """`to_left` after a Newton–Schulz step, which makes R·to_left more nearly orthonormal.
+
+    The SVD's errors are relative to σ₁, and dividing by a much smaller σ magnifies them.
+    """
+    left = r @ to_left
+    return to_left @ (1.5 * np.eye(left.shape[1]) - 0.5 * left.conj().T @ left)

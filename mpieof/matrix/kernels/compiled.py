@@ -107,7 +107,8 @@ def _blocking(row_bytes: int, vectors: int, itemsize: int) -> tuple[int, int]:
     wide = 32 * row_bytes > FAR_BYTES
     if vectors == 1:
         return (8, NEAR_BYTES) if wide else (32, NEAR_BYTES // 2)
-    return min(max(6, vectors * itemsize**2 // 32), 48), 2 * NEAR_BYTES if wide else NEAR_BYTES
+    span = NEAR_BYTES // 2 if vectors * itemsize == 32 else NEAR_BYTES
+    return min(max(6, vectors * itemsize**2 // 32), 48), 2 * NEAR_BYTES if wide else span
 
 
 class Products(portable.Products):
