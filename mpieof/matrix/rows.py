@@ -38,6 +38,7 @@ class RowMatrix:
         self.arithmetic: np.dtype = np.dtype(np.float64)
         self._values = rows * self.shape[1] / team.size
         self._threads = team.threads if self._values >= LARGE else 1
+        self._stride = 1  # from one row that is used to the next
         self.compiled = False  # whether the compiled kernel is wanted
         # Why it could not be built, here or, once `solving` has ended, on any rank.
         self.kernel_failures: set[str] = set()
@@ -48,6 +49,12 @@ class RowMatrix:
         in_range = 1e-16 < self.squared_norm < 1e24  # far from under- and overflow
         if self._values >= LARGE and in_range:
             other.arithmetic = self.dtype
+        return other
+
+    def thinned(self, stride: int) -> "RowMatrix":
+        """Every `stride`th row of each rank, with no copy. It serves only for `normal_times`."""
+        other = copy.copy(self)
+        other._stride = stride
         return other
 
     def times(self, vectors: np.ndarray) -> np.ndarray:
@@ -104,10 +111,10 @@ class RowMatrix:
         tally, offset = self.team.tally, 0
         for store in self._stores:
             for first, panel in store.panels():
-                yield slice(offset + first, offset + first + len(panel)), panel
-                tally.matrix_bytes += panel.nbytes
+                yield slice(offset + first, offset + first + len(panel)), panel[:: self._stride]
+                tally.matrix_bytes += panel.nbytes // self._stride
             offset += store.count
-        tally.passes += 1
+        tally.passes += self._stride == 1
         self.team.progress.update(tally.passes, unit=" passes")
 
     def _pass(

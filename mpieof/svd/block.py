@@ -13,8 +13,8 @@ from mpieof.svd.accuracy import (
     clustered,
 )
 from mpieof.svd.lanczos import Lanczos, capacity
-from mpieof.svd.operators import Operator, Product
-from mpieof.svd.search import Eigenpairs, completed, without
+from mpieof.svd.operators import Formed, Operator, Product
+from mpieof.svd.search import SPARE_VECTORS, Eigenpairs, completed, without
 from mpieof.svd.space import Basis, Settings, Space, widest
 
 MAX_PASSES = 5000
@@ -26,11 +26,24 @@ OWN_RESIDUAL = CLUSTER / 10
 GAP_TRUSTED = 0.1
 # The products that are kept for the finish may take this much memory, as a fraction of the rows'.
 RECORDED_SHARE = 0.08
+# The modes are first found roughly, on one row in so many. A prime suits any grid.
+THINNING = 13
+FEWEST_THINNED_ROWS = 500
+# The random part of such a start, by which it still finds the modes that those rows lack.
+RANDOM_PART = 0.1
 
 
 def block(operator: Operator, settings: Settings) -> Basis:
     """The leading eigenvectors of MᴴM."""
-    return _Iteration(operator, settings).run(settings.start, trusted=settings.start is None)
+    iteration = _Iteration(operator, settings)
+    if operator.single and settings.start is None and _worth_a_head_start(operator):
+        iteration.take_head_start()
+    return iteration.run(settings.start, trusted=settings.start is None)
+
+
+def _worth_a_head_start(operator: Operator) -> bool:
+    plain = type(operator) is not Formed and not (operator.split or operator.streamed)
+    return plain and operator.matrices[0].shape[0] >= THINNING * FEWEST_THINNED_ROWS
 
 
 def refine(operator: Operator, settings: Settings, rough: np.ndarray) -> Basis:
@@ -77,6 +90,27 @@ class _Iteration:
         self._k, self._accuracy = settings.k - len(self._known), Accuracy.of(operator.held_as)
         self._size = block_size(self._k, operator.streamed, operator.cost)
         self._largest = 0.0  # λ₁, as far as it has been seen
+        self._head_start: np.ndarray | None = None
+
+    def take_head_start(self) -> None:
+        """Start from random mixtures of the modes of a few rows, which saves about two passes."""
+        space, size, count = self._space, self._size, self._k + SPARE_VECTORS
+
+        def mixtures(normal_times: Product) -> np.ndarray:
+            scale = self._operator.squared_norm
+            lanczos = Lanczos(
+                lambda v: normal_times(v) / scale, space, space.filled(None, size), count
+            )
+            for _ in range(2 * -(-count // size)):
+                if not lanczos.complete:
+                    lanczos.extend()
+            rough = lanczos.ritz_pairs(count)[1]
+            mixed = (
+                space.rng.standard_normal((lanczos.size, len(rough))) @ rough / np.sqrt(len(rough))
+            )
+            return mixed + RANDOM_PART / np.sqrt(space.size) * space.random(lanczos.size)
+
+        self._head_start = self._operator.thinned(THINNING).iterate(mixtures)
 
     def run(self, guesses: np.ndarray | None, trusted: bool) -> Basis:
         """`trusted` guesses are none, or the leading vectors of a run from random ones."""
@@ -111,7 +145,8 @@ class _Iteration:
     ) -> Lanczos:
         """Grow a basis until its k leading Ritz vectors are as good as the products allow."""
         space, single = self._space, self._operator.single
-        lanczos = Lanczos(product, space, space.filled(guesses, self._size), k)
+        start = self._head_start if guesses is None else guesses
+        lanczos = Lanczos(product, space, space.filled(start, self._size), k)
         # A block from random vectors converges on its nearest neighbours together, so the gap that
         # counts for a value ends a block further on. Guesses vouch only for the gap that ends at k.
         ends = np.maximum(np.arange(k) + (lanczos.size - 1 if guesses is None else 0), k)

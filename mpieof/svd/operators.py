@@ -77,6 +77,12 @@ class Operator(ABC):
         other.matrices = [matrix.quick() for matrix in self.matrices]
         return other
 
+    def thinned(self, stride: int) -> "Operator":
+        """Every `stride`th row of the data in place of all, for a rough `normal_times`."""
+        other = copy.copy(self)
+        other.matrices = [matrix.thinned(stride) for matrix in self.matrices]
+        return other
+
     @contextmanager
     def solving(self, passes: int) -> Iterator[None]:
         """Make the matrices ready for about this many products."""

@@ -26,6 +26,9 @@ class Recorded(Operator):
     def adjoint_times(self, left: np.ndarray) -> np.ndarray:
         return self._inner.adjoint_times(left)
 
+    def thinned(self, stride: int) -> Operator:
+        return self._inner.thinned(stride)
+
     def normal_times(self, vectors: np.ndarray) -> np.ndarray:
         place = slice(self._count, self._count + len(vectors))
         self._count = place.stop

@@ -139,7 +139,9 @@ def hard_matrix(rng, kind, m=260, n=240):
 @pytest.mark.parametrize(
     "kind", ["cluster across k", "plateau", "just above a plateau", "nearly flat", "outlier rows"]
 )
-def test_hard_spectra_in_float32(kernel, kind, seed):
+def test_hard_spectra_in_float32(kernel, kind, seed, monkeypatch):
+    if seed % 2:
+        monkeypatch.setattr(block, "FEWEST_THINNED_ROWS", 1)
     data, k = hard_matrix(np.random.default_rng(seed), kind)
     data, passes = data.astype(np.float32), {}
     expected = prepared(data)
@@ -149,6 +151,18 @@ def test_hard_spectra_in_float32(kernel, kind, seed):
         passes[method] = sum(phase["passes"] for phase in result.team.phases[-2:])
     assert "float32" in kernel
     assert max(passes["block"], passes["auto"]) <= 1.5 * passes["exact"]
+
+
+@pytest.mark.parametrize("above", [1e-5, 1e-3, 0.3])
+@pytest.mark.parametrize("others", [1, 0])
+def test_a_head_start_finds_a_mode_that_its_rows_lack(kernel, monkeypatch, above, others):
+    monkeypatch.setattr(block, "FEWEST_THINNED_ROWS", 1)
+    data = with_spectrum(np.arange(1.0, 200) ** -0.5, 1301, 299)
+    data[:: block.THINNING] *= others
+    right = np.linalg.svd(np.vstack([data, np.ones(299)]), full_matrices=False).Vh
+    last = np.linalg.svd(data, compute_uv=False)[7] * (1 + above) * right[-1]  # in no other row
+    data = np.vstack([data, last]).astype(np.float32)
+    assert_modes_of(mpieof.pca(data, 8, method="block", comm=MPI.COMM_SELF), prepared(data))
 
 
 @pytest.mark.parametrize("outlier", [False, True])

@@ -45,7 +45,7 @@ def finish(work: Coroutine[Any, Any, T]) -> T:
     """The result of one of zarr's coroutines, worked out on this thread."""
     if _loop_is_running():  # as in a notebook; a thread can run only one
         with ThreadPoolExecutor(1) as other:
-            return other.submit(finish, work).result()
+            return other.submit(lambda: finish(work)).result()
     if not hasattr(_this_thread, "loop"):
         _this_thread.loop = _Loop()
         _this_thread.loop.set_exception_handler(lambda *_: None)  # the first error is raised
