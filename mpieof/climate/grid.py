@@ -11,6 +11,8 @@ import numpy as np
 from mpieof.climate.base_units import pascals
 
 ROUNDING = 2.0**-22  # of a coordinate that was once float32, relative to its size
+# What precedes a direction in units. It never gives back the "s" of "degrees" to stand for south.
+DEGREES = "deg(rees?)?+[ _]?"
 
 
 def is_latitude(attrs: Mapping[str, Any]) -> bool:
@@ -25,7 +27,7 @@ def is_longitude(attrs: Mapping[str, Any]) -> bool:
 
 def _is_angle(attrs: Mapping[str, Any], name: str, direction: str) -> bool:
     standard, units = str(attrs.get("standard_name")), str(attrs.get("units")).strip().lower()
-    by_units = re.fullmatch(f"deg(rees?)?[ _]?{direction}", units) and standard != f"grid_{name}"
+    by_units = re.fullmatch(DEGREES + direction, units) and standard != f"grid_{name}"
     return standard == name or bool(by_units)
 
 

@@ -9,6 +9,7 @@ from mpieof.climate.samples import Samples
 from mpieof.climate.spacing import JITTER, spacing_of
 from mpieof.climate.time.axis import TimeAxis
 from mpieof.climate.time.calendars import DAY
+from mpieof.climate.time.clock import dates_of
 from mpieof.errors import InputError
 from mpieof.loading.gap_rule import drop_unused_samples
 from mpieof.loading.loaded import Loaded
@@ -18,6 +19,8 @@ from mpieof.options import Options
 from mpieof.parallel.pieces import as_index, slices
 from mpieof.preparation import memory, steps
 from mpieof.preparation.ensemble_mean import has_members
+from mpieof.readers.cf.ensembles import is_lead_of
+from mpieof.readers.source import Input
 from mpieof.results.decomposition import Decomposition
 from mpieof.results.new_data import on_grids_of, open_like, without_removals
 from mpieof.runtime.sizes import counted
@@ -56,7 +59,7 @@ def prepare_like(
             )
         options = without_removals(options, "ensemble-mean")
     if climatology is None and options.anomaly in ("monthly", "daily"):
-        _check_long_means(new.name, new.time, result.time)
+        _check_long_means(new, options.months, result.time)
     if options.lags:
         _check_step_length(new.name, new.samples, result.samples)
     with team.phase("read"):
@@ -165,14 +168,32 @@ def _check_months(asked: tuple[int, ...], analysed: tuple[int, ...]) -> None:
         )
 
 
-def _check_long_means(name: str, new: TimeAxis, analysed: TimeAxis) -> None:
-    if analysed.cadence not in ("daily", "monthly") or (ends := new.ends) is None:
+def _check_long_means(new: Input, months: tuple[int, ...], analysed: TimeAxis) -> None:
+    if analysed.cadence not in ("daily", "monthly"):
         return
-    if (days := np.median(np.ptp(ends, axis=1)) / DAY) > LONGEST_STEP_DAYS:
+    unsuited = f"which the result's {analysed.cadence} climatology does not suit"
+    if (ends := new.time.ends) is not None:
+        if (days := np.median(np.ptp(ends, axis=1)) / DAY) > LONGEST_STEP_DAYS:
+            raise InputError(
+                f"{new.name} holds means of {days:.0f} days, {unsuited}. "
+                "Give finer data, or --climatology own or none."
+            )
+    elif (days := _days_apart(new, months)) > LONGEST_STEP_DAYS:
         raise InputError(
-            f"{name} holds means of {days:.0f} days, which the result's {analysed.cadence} "
-            "climatology does not suit. Give finer data, or --climatology own or none."
+            f"{new.name} has steps {days:.0f} days apart and no time bounds, so it may hold "
+            f"seasonal or annual means, {unsuited}. If so, give --climatology own or none. "
+            "If its steps are single months or days, give --climatology stored."
         )
+
+
+def _days_apart(new: Input, months: tuple[int, ...]) -> float:
+    """The shortest step, or 0 if it tells nothing: that of forecasts, or of the `months` chosen."""
+    time, members = new.time, new.samples.members
+    if time.size < 2 or not time.calendar or any(is_lead_of(members, d) for d in members.dims):
+        return 0
+    if {*months} == {*dates_of(*time.dates())[1].tolist()}:
+        return 0
+    return float(np.diff(np.sort(time.dates().moments)).min() / DAY)
 
 
 def _check_step_length(name: str, new: Samples, analysed: Samples) -> None:

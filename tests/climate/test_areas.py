@@ -216,3 +216,21 @@ def test_a_2d_grid_whose_first_row_is_the_pole(team, tmp_path):
     lat, lon = np.meshgrid(rows, np.arange(0.0, 40, 2), indexing="ij")
     path = team.on_root(lambda: with_corners(tmp_path / "a.nc", lat, lon))
     assert_areas(mpieof.pca(path, 1), np.repeat(bands(edges(rows)), 20), rtol=1e-3)
+
+
+@pytest.mark.parametrize("prefix", ["", "grid_"])
+def test_plain_degrees_are_not_degrees_south(tmp_path, prefix):
+    lat, lon = (
+        (name[:3], values, {"units": "degrees", "standard_name": prefix + name})
+        for name, values in (("latitude", LAT), ("longitude", LON))
+    )
+    result = alone(regular(tmp_path / "a.nc", lat=lat, lon=lon))
+    assert_areas(result, AREAS)
+    np.testing.assert_array_equal(result.to_xarray().lat, LAT)
+    np.testing.assert_array_equal(result.to_xarray().lon, LON)
+
+
+def test_the_summary_says_that_mom6_axes_are_nominal(tmp_path):
+    lat = "lat", LAT, NORTH | {"long_name": "h point nominal latitude"}
+    assert "from nominal axes" in str(alone(regular(tmp_path / "a.nc", lat=lat)))
+    assert "nominal" not in str(alone(regular(tmp_path / "b.nc")))

@@ -114,13 +114,15 @@ def test_days_in_float32_seconds(tmp_path):
         assert_read(alone(path, select=days), DATA[day - 1 : day + 2])
 
 
-@pytest.mark.parametrize("form", ["DataArray", "lost bounds", "NCAR-CSM"])
+@pytest.mark.parametrize("form", ["DataArray", "lost bounds", "NCAR-CSM", "from February"])
 def test_stamps_that_may_end_their_month(tmp_path, form):
     path = tmp_path / "a.nc"
     if form == "DataArray":
         source = xarray.load_dataset(dated(path, ENDS, bounds=cells(EDGES))).v
     elif form == "lost bounds":
         source = dated(path, ENDS, DAYS | {"bounds": "time_bnds"})
+    elif form == "from February":
+        source = xarray.load_dataset(dated(path, ENDS)).v.assign_attrs(cell_methods="time: mean")
     else:
         source = dated(path, ENDS, about={"Conventions": "NCAR-CSM"})
     with pytest.raises(InputError, match=r"--months needs.*--stamps start or --stamps end"):
@@ -132,6 +134,11 @@ def test_stamps_that_may_end_their_month(tmp_path, form):
     loaded = mpieof.load(tmp_path / "result.nc", comm=MPI.COMM_SELF)
     assert "2000-01-16 to 2001-12-16" in str(loaded)
     assert_read(loaded, DATA)
+
+
+def test_means_that_begin_in_january_start_their_months(tmp_path):
+    source = xarray.load_dataset(dated(tmp_path / "a.nc", STARTS)).v
+    assert_months(source.assign_attrs(cell_methods="time: mean"))
 
 
 def test_stamps_is_only_for_the_files_without_bounds(tmp_path):

@@ -80,3 +80,21 @@ def test_annual_means_do_not_lose_the_climatology_of_one_month(team, tmp_path):
     with pytest.raises(mpieof.InputError, match="means of 360 days"):
         result.project(tmp_path / "years.nc")
     assert result.project(tmp_path / "years.nc", climatology="own").shape == (6, 2)
+
+
+@pytest.mark.parametrize("months", [3, 12])
+def test_sparse_steps_without_bounds_may_be_long_means(team, tmp_path, months):
+    def files():
+        stamps, data = 15.0 + 30 * np.arange(72), noise(72, 4)
+        for name, steps in ("all", np.s_[:]), ("some", np.s_[::months]):
+            time = "time", stamps[steps], TIME[2]
+            write(tmp_path / f"{name}.nc", time=time, v=("time x", data[steps]))
+
+    team.on_root(files)
+    result = mpieof.pca(tmp_path / "all.nc", 2, anomaly="monthly", comm=team)
+    with pytest.raises(mpieof.InputError, match=f"{30 * months} days apart.*--climatology stored"):
+        result.project(tmp_path / "some.nc")
+    pcs = result.project(tmp_path / "some.nc", climatology="stored")
+    np.testing.assert_allclose(pcs, result.pcs[::months], atol=1e-8)
+    pcs = result.project(tmp_path / "all.nc", months=list(range(1, 13, months)))
+    np.testing.assert_allclose(pcs, result.pcs[::months], atol=1e-8)

@@ -60,6 +60,8 @@ def _title(bounded: bool) -> str:
 
 def _between_parallels(grid: Grid, lat: Array, lon: Array | None) -> Measure:
     title = _title(_bounds(grid, lat, lambda count: count == 2) is not None)
+    if "nominal" in str(lat.attrs.get("long_name")).lower():  # as MOM6 calls its axes
+        title = "cell area from nominal axes, inexact where the grid is curved (see --weights)"
     sines = np.sin(np.radians(np.clip(edges_of(grid, lat, "latitude"), -90, 90)))
     bands = Factor.of(lat.dims, np.ptp(sines, axis=1))
     if lon is None or len(lon.dims) > 1:

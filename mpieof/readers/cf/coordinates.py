@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mpieof.climate.grid import Array, is_latitude, is_longitude
+from mpieof.climate.grid import DEGREES, Array, is_latitude, is_longitude
 from mpieof.climate.time import clock
 from mpieof.climate.weights.edges import fitting, intervals_holding
 from mpieof.readers.dataset import Dataset, Header, short_name
@@ -15,7 +15,7 @@ ANGLES = {
     "latitude": (is_latitude, "degrees_north", "lat"),
     "longitude": (is_longitude, "degrees_east", "long?"),
 }
-_REVERSED = "deg(rees?)?[ _]?(w(est)?|s(outh)?)"
+_REVERSED = DEGREES + "(w(est)?|s(outh)?)"
 _MPAS_PLACES = "cell", "edge", "vertex"  # latCell is in radians, and often does not say so
 
 

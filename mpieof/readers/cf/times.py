@@ -20,7 +20,7 @@ from mpieof.readers.cf.timedims import (
     time_coordinates,
     time_dim,
 )
-from mpieof.readers.dataset import Dataset, short_name
+from mpieof.readers.dataset import Dataset, Header, short_name
 
 _WRF_TIMES = "Times"
 _MPAS_TIMES = "xtime_startMonthly", "xtime_startDaily", "xtime"  # xtime is at the end of a mean
@@ -50,7 +50,8 @@ def time_of(dataset: Dataset, name: str, given: str | None) -> TimeAxis:
     if covered and time.size == 1 and not time.calendar:
         ends = np.array([covered]) if len(covered) == 2 else None
         time = TimeAxis(time.dim, 1, {}).redated(np.array(covered[:1]), ends, _GREGORIAN)
-    return replace(time, may_stamp_ends=_may_stamp_ends(dataset, paths))
+    may_end = _may_stamp_ends(dataset, paths) or _starts_a_month_late(dataset.headers[name], time)
+    return replace(time, may_stamp_ends=may_end)
 
 
 def has_single_time(dataset: Dataset, name: str) -> bool:
@@ -115,6 +116,16 @@ def _may_stamp_ends(dataset: Dataset, paths: list[str]) -> bool:
     return not (
         path and (bounds := dataset.array(path)).is_numeric and np.nan_to_num(bounds.values).any()
     )
+
+
+def _starts_a_month_late(header: Header, time: TimeAxis) -> bool:
+    """Whether monthly means begin in February, as whole years do that are stamped at their ends."""
+    if not re.search(
+        rf"\b(time|{re.escape(time.dim)}): *mean", str(header.attrs.get("cell_methods"))
+    ):
+        return False
+    monthly = time.size > 1 and time.cadence == "monthly"
+    return monthly and bool(clock.dates_of(*time.dates())[1][0] == 2)
 
 
 def _when_valid(
