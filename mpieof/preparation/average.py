@@ -21,6 +21,7 @@ from mpieof.preparation.rows import Rows
 from mpieof.preparation.step import Context, Found, MatrixStep, RowStep
 from mpieof.readers.source import Input
 
+LACKING = "lacking_variance"
 Batches = Iterable[tuple[np.ndarray, np.ndarray]]  # places among a field's points, and their rows
 
 
@@ -79,7 +80,13 @@ class Average(MatrixStep):
                 new = _without(loaded, field, dim, loaded.input.weightings[i].normalized)
             else:
                 continue
+            filled = not field.like and LACKING in field.maps
+            lacking = _lacking_squares(loaded, field, new) if filled else None
             _average_rows(loaded, field, new)
+            if lacking is not None:
+                squares = _squares(loaded, new)
+                shares = lacking / np.where(squares > 0, squares, np.inf)
+                new.maps[LACKING] = next_grid.as_map(field.maps[LACKING], shares[:, None])
             loaded.fields[i] = new
         if not loaded.fields[0].like:
             normalize_weights(loaded)
@@ -93,7 +100,7 @@ def _without(loaded: Loaded, field: Field, dim: str, has_areas: bool) -> Field:
     places, everywhere = np.arange(len(field.points)), slice(0, int(np.diff(new.owners).max()))
     add_up = partial(_sums, loaded, field, new, everywhere)
     for name, each, rows in next_grid.statistics_of(field):
-        if name != "lacking_variance":  # what filled values lack is noise, which averages out
+        if name != LACKING:
             sums = add_up([(places, rows)], rows.shape[1])
             new.maps[name] = next_grid.as_map(each, _means(sums))
     # Areas add up along the axis. Other weights are averaged, so that "none" stays 1.
@@ -101,6 +108,24 @@ def _without(loaded: Loaded, field: Field, dim: str, has_areas: bool) -> Field:
     squares = np.where(counts > 0, squares, np.nan) / (1 if has_areas else counts.clip(1))
     new.maps["weights"] = Map((), np.sqrt(squares), field.maps["weights"].meaning)
     return new
+
+
+def _lacking_squares(loaded: Loaded, field: Field, new: Field) -> np.ndarray:
+    """The sum of squares that each mean lacks, if its points lack unrelated noise. Collective."""
+    lacking = field["weights"] ** 2 * field[LACKING] * _squares(loaded, field)
+    batch = np.arange(len(field.points)), lacking[:, None]
+    everywhere = slice(0, int(np.diff(new.owners).max()))
+    total, weights = _sums(loaded, field, new, everywhere, [batch], 1)[..., 0].T
+    return total / np.where(weights > 0, weights, np.nan) ** 2
+
+
+def _squares(loaded: Loaded, field: Field) -> np.ndarray:
+    """The sum of squares of each point's row, or 0 if it has none. Collective."""
+    squares = np.zeros(len(field.points))
+    with loaded.team.agreed():
+        for places, rows in next_grid.stored_rows(field, CACHED_VALUES):
+            squares[places] = np.nansum(np.square(rows, dtype=float), axis=1)
+    return squares
 
 
 def _average_rows(loaded: Loaded, field: Field, new: Field) -> None:

@@ -101,6 +101,19 @@ def test_the_total_variance_is_right_where_seasons_differ_in_size(team, tmp_path
     assert result.total_variance == pytest.approx(truth.total_variance, rel=0.025)
 
 
+@pytest.mark.parametrize("memory", ["1G", "16K"])
+def test_an_average_keeps_the_variance_that_filled_values_lack(team, tmp_path, memory):
+    rng = np.random.default_rng(0)
+    clear = rng.standard_normal((77, 72)) * np.geomspace(1, 3, 77)[:, None]
+    gappy = np.where(rng.random(clear.shape) < 0.3, np.nan, clear)
+    options = {"average": "lat", "max_missing": 1, "memory": memory, "scratch": tmp_path}
+    truth, result = (
+        mpieof.pca(write_field(team, tmp_path / name, sst=data), 2, **options)
+        for name, data in (("clear.nc", clear), ("gappy.nc", gappy))
+    )
+    assert result.total_variance == pytest.approx(truth.total_variance, rel=0.08)
+
+
 def test_neither_k_nor_ranks_nor_streaming_change_the_answer(team, tmp_path, monkeypatch):
     monkeypatch.setattr(step, "LEAST_VALUES", 1)  # so that only a part of the rows is learned from
     data = cloudy(points=701, noise=0.5)[1]

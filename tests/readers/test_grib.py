@@ -35,7 +35,7 @@ GRID = {
 }
 
 
-def message(values, edition=2, sample=None, **keys):
+def message(values, edition=2, sample=None, pv=None, **keys):
     handle = eccodes.codes_grib_new_from_samples(f"{sample or 'regular_ll_pl'}_grib{edition}")
     usual = {
         "paramId": 130,
@@ -45,6 +45,9 @@ def message(values, edition=2, sample=None, **keys):
     }
     for key, value in (({} if sample else GRID) | usual | keys).items():
         eccodes.codes_set(handle, key, value)
+    if pv:
+        eccodes.codes_set(handle, "PVPresent", 1)
+        eccodes.codes_set_array(handle, "pv", pv)
     eccodes.codes_set(handle, "missingValue", 1e10)
     eccodes.codes_set_values(handle, np.nan_to_num(values, nan=1e10).ravel())
     coded = eccodes.codes_get_message(handle)
@@ -113,6 +116,26 @@ def test_variables_and_kinds_of_level(tmp_path):
     assert_read(alone(path, var="surface/t"), 4 * DATA[:3])
     for word in ("2t", "t2m"):
         assert_read(alone(path, var=word, select="lat=0:90"), 3 * DATA[:, :3])
+
+
+@pytest.mark.parametrize("edition", [1, 2])
+def test_hybrid_levels_have_their_thickness_over_a_standard_surface(team, tmp_path, edition):
+    a, b = [0.0, 2000, 16000, 4000, 0], [0.0, 0, 0.25, 0.875, 1]
+    levels, data = np.array([1, 2, 4]), noise(5, 3, 4, 6)
+
+    def file(name, **keys):
+        keys |= {"edition": edition, "typeOfLevel": "hybrid"}
+        layers = (daily(data[:, i], **keys, level=int(n)) for i, n in enumerate(levels))
+        return write(tmp_path / name, [each for layer in layers for each in layer])
+
+    result = mpieof.pca(path := team.on_root(lambda: file("a", pv=a + b)), 3)
+    thickness = np.diff(np.add(a, 101325 * np.array(b)))[levels - 1]
+    assert_analysis(result, data, thickness[:, None, None] * AREAS)
+    assert "nominal layer thickness" in str(result)
+    one = mpieof.pca(path, 3, select="level=2")
+    assert_analysis(one, data[:, 1], AREAS)
+    np.testing.assert_allclose(one.project(path), one.pcs, atol=1e-3)
+    assert "only numbered" in str(mpieof.pca(team.on_root(lambda: file("b")), 3))
 
 
 def test_every_field_of_a_message_is_read(tmp_path):

@@ -8,15 +8,17 @@ from mpieof.climate.grid import Array
 
 LEAD = "step"
 ABSENT = -1
+_NOMINAL = "nominal_pressure"
 _HOURS = {"units": "hours since 1970-01-01", "calendar": "proleptic_gregorian"}
 _UP, _DOWN = {"units": "m", "positive": "up"}, {"units": "m", "positive": "down"}
+_NUMBERED = "hybrid", "hybridLayer", "generalVertical", "generalVerticalLayer", "soilLevel"
 _LEVELS = {
     "isobaricInhPa": {"standard_name": "air_pressure", "units": "hPa", "positive": "down"},
     "isobaricInPa": {"standard_name": "air_pressure", "units": "Pa", "positive": "down"},
     "heightAboveGround": _UP,
     "heightAboveSea": _UP,
     "depthBelowSea": _DOWN,
-}
+} | {kind: {"long_name": "level number"} for kind in _NUMBERED}
 
 
 class Dimension(NamedTuple):
@@ -63,6 +65,21 @@ def laid_out(
         coords[level_type].attrs["bounds"] = f"{level_type}_bounds"
         coords[f"{level_type}_bounds"] = Array((level_type, "ends"), layers)
     return dims, rows, coords
+
+
+def nominal_pressures(levels: Array, interfaces: np.ndarray) -> dict[str, Array]:
+    """Hybrid levels, which count from 1, with their pressures, if `interfaces` has them all."""
+    if not (levels.dims and np.isin(levels.values, np.arange(1, len(interfaces))).all()):
+        return {}
+    [dim], ends = levels.dims, interfaces[np.add.outer(levels.values.astype(int), [-1, 0])]
+    attrs = {"long_name": "pressure over a surface at 1013.25 hPa", "units": "Pa"}
+    return {
+        dim: Array(
+            (dim,), levels.values, levels.attrs | {"standard_name": "hybrid_sigma_pressure"}
+        ),
+        _NOMINAL: Array((dim,), ends.mean(axis=1), attrs | {"bounds": f"{_NOMINAL}_bounds"}),
+        f"{_NOMINAL}_bounds": Array((dim, "ends"), ends),
+    }
 
 
 def _count(*columns: np.ndarray) -> int:

@@ -13,7 +13,7 @@ from mpieof.options import Options
 from mpieof.parallel.pieces import Box
 from mpieof.readers.cf.ensembles import ALSO_SAMPLES
 from mpieof.readers.dataset import Dataset, Header, short_name
-from mpieof.readers.grib.axes import ABSENT, LEAD, laid_out
+from mpieof.readers.grib.axes import ABSENT, LEAD, laid_out, nominal_pressures
 from mpieof.readers.grib.grids import AREA
 from mpieof.readers.grib.messages import MISSING, Place, handle_of, message_at, reading, values_at
 from mpieof.readers.grib.scan import Fields, Quantity
@@ -34,6 +34,7 @@ class _Variable:
             )
         named = {*options.samples, *(term.axis for term in options.select)}
         dims, self._rows, axes = laid_out(self._table, quantity.level_type, LEAD in named)
+        axes |= nominal_pressures(axes[quantity.level_type], fields.interfaces)
         self.coords, self._unlocated = axes | layout.coordinates, set(layout.coordinates)
         bounds = {array.attrs.get("bounds") for array in self.coords.values()}
         others = self.coords.keys() - {*dims, *layout.dims, AREA, *bounds}

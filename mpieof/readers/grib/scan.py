@@ -23,6 +23,7 @@ from mpieof.readers.grib.messages import (
 _EPOCH = datetime(1970, 1, 1)
 _SHORTEST_MONTH = 28 * 86400
 _MONTHS = 3
+_STANDARD_PRESSURE = 101325
 # The seconds in each of ecCodes's units of steps.
 _STEP_SECONDS = {
     0: 60,
@@ -64,6 +65,7 @@ class Fields(NamedTuple):
 
     attrs: dict[str, str]
     table: np.ndarray  # of FIELD
+    interfaces: np.ndarray  # of all hybrid levels, as pressures over a standard surface, or empty
 
 
 def scan(team: Team, paths: list[str]) -> dict[Quantity, Fields]:
@@ -81,7 +83,7 @@ def scan(team: Team, paths: list[str]) -> dict[Quantity, Fields]:
         for quantity, fields in each.items():
             shares.setdefault(quantity, []).append(fields)
     return {
-        quantity: Fields(parts[0].attrs, np.concatenate([part.table for part in parts]))
+        quantity: parts[0]._replace(table=np.concatenate([part.table for part in parts]))
         for quantity, parts in shares.items()
     }
 
@@ -90,7 +92,7 @@ def number_by_input(found: dict[Quantity, Fields], given: list[str]) -> None:
     """Make the fields of each input a member, or as many members as it has numbers."""
     places = {item: place for place, item in enumerate(dict.fromkeys(given))}
     inputs = np.array([places[item] for item in given])
-    for _, table in found.values():
+    for table in (fields.table for fields in found.values()):
         pairs = np.column_stack([inputs[table["file"]], table["number"]])
         table["number"] = np.unique(pairs, axis=0, return_inverse=True)[1].reshape(-1)
 
@@ -105,7 +107,10 @@ def _describe(paths: list[str], messages: list[list[int]]) -> dict[Quantity, Fie
                     with reading(place):
                         quantity, facts = catalogue.describe(heading, place._replace(field=field))
                     rows.setdefault(quantity, []).append((file, offset, size, field, *facts))
-    return {q: Fields(catalogue.attrs[q], np.array(found, FIELD)) for q, found in rows.items()}
+    return {
+        q: Fields(catalogue.attrs[q], np.array(found, FIELD), catalogue.interfaces[q])
+        for q, found in rows.items()
+    }
 
 
 class _Catalogue:
@@ -113,6 +118,7 @@ class _Catalogue:
 
     def __init__(self) -> None:
         self.attrs: dict[Quantity, dict[str, str]] = {}
+        self.interfaces: dict[Quantity, np.ndarray] = {}
         self._known: dict[tuple, Quantity] = {}
         self._undated: dict[bytes, tuple[Quantity, list[int], tuple[int, float, float]]] = {}
 
@@ -144,8 +150,10 @@ class _Catalogue:
                 short = _text(whole, "shortName") or f"param{code}"
                 name, layout = _text(whole, "cfVarName") or short, Geometry.of(whole, grid)
                 attrs = {name: text for name in _TITLES if (text := _text(whole, _TITLES[name]))}
+                interfaces = _interfaces(whole) if level_type == "hybrid" else np.empty(0)
             self._known[key] = Quantity(name, short, level_type, step_type, layout)
             self.attrs[self._known[key]] = attrs
+            self.interfaces[self._known[key]] = interfaces
         return self._known[key]
 
 
@@ -156,6 +164,16 @@ def _text(handle: int, key: str) -> str:
 
 def _optional(handle: int, key: str) -> int:
     return eccodes.codes_get_long(handle, key) if eccodes.codes_is_defined(handle, key) else 0
+
+
+def _interfaces(handle: int) -> np.ndarray:
+    """The pressures a + b·p₀ between hybrid levels, if the message lists all a and then all b."""
+    if (count := _optional(handle, "NV")) < 4 or count % 2:
+        return np.empty(0)
+    a, b = eccodes.codes_get_double_array(handle, "pv").reshape(2, -1)
+    pressures = a + b * _STANDARD_PRESSURE
+    steps = np.diff(pressures)
+    return pressures if (steps > 0).all() or (steps < 0).all() else np.empty(0)
 
 
 def _position(handle: int) -> tuple[int, float, float]:
