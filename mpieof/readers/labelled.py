@@ -9,6 +9,7 @@ import numpy as np
 import xarray
 
 from mpieof.climate.encoding import ATTRIBUTES, FILL_NAME, Encoding
+from mpieof.climate.time import clock
 from mpieof.errors import blaming
 from mpieof.parallel.pieces import Box
 from mpieof.readers.cf import tiles
@@ -63,13 +64,20 @@ def _as_stored(variable: Any) -> Any:
     elif kind == "O" and not hasattr(values.flat[0], "calendar"):
         return variable
     # Dates know their calendar. The encoding's may be left over from before a conversion.
-    units = own.get("units", "days") if kind == "m" else "seconds since 1970-01-01"
+    units = own.get("units", "days") if kind == "m" else _units_in_zone(own.get("units"))
     kept = {key: own[key] for key in REFERENCES if key in own}
     attrs = {k: v for k, v in variable.attrs.items() if k not in ("units", "calendar", "dtype")}
     plain = xarray.Variable(variable.dims, values, attrs, kept)
     plain.encoding |= {"units": units, "dtype": np.dtype(float)}
     coder = xarray.coding.times.CFTimedeltaCoder if kind == "m" else xarray.coders.CFDatetimeCoder
     return coder().encode(plain)
+
+
+def _units_in_zone(stored: object) -> str:
+    """Units for dates that keep the file's time zone, in which its days and months begin."""
+    zone = round(clock.zone_of(stored) / 60)
+    clock_time = f" 00:00:00{'-' if zone < 0 else '+'}{abs(zone) // 60:02}:{abs(zone) % 60:02}"
+    return "seconds since 1970-01-01" + (clock_time if zone else "")
 
 
 def _is_storable(value: Any) -> bool:

@@ -150,3 +150,19 @@ def test_el_nino_in_the_ostia_analysis(team):
 @pytest.mark.parametrize("name", ["A1B_north_america.nc", "NEMO/*.nc", "SOI_Darwin.nc"])
 def test_public_files_give_usable_results(tmp_path, name):
     assert_usable(alone(SAMPLES / name, 2), SAMPLES / name, tmp_path)
+
+
+@pytest.mark.parametrize("zone", ["+09:00", "+05:30", "-03:30"])
+def test_months_of_a_time_zone_survive_decoding(tmp_path, zone):
+    firsts = pd.date_range("2000-01", periods=24, freq="MS")
+    time = "time", (firsts - firsts[0]).days, {"units": f"days since 2000-01-01T00:00:00{zone}"}
+    path = regular(tmp_path / "a.nc", time=time, v=("time lat lon", TWO_YEARS))
+    januaries = alone(xarray.load_dataset(path), months=[1], k=1)
+    assert list(januaries.to_xarray().time.values) == list(firsts[::12])
+
+
+def test_the_counts_of_a_ragged_array_are_not_taken_for_its_data():
+    counts = "station", [6] * 4, {"sample_dimension": "obs"}
+    ragged = xarray.Dataset({"count": counts, "v": ("obs", TWO_YEARS[:, 0, 0])})
+    with pytest.raises(InputError, match="v is a ragged array"):
+        alone(ragged)

@@ -10,6 +10,7 @@ from mpieof.readers.cf.times import has_single_time
 from mpieof.readers.dataset import REFERENCES, Dataset, short_name
 
 _BOUNDS_NAME = re.compile(r".*(bnds?|bounds?|vertices).*", re.I)
+_RAGGED_INDEX = {"sample_dimension", "instance_dimension"}  # they say whose each observation is
 
 
 def data_variables(dataset: Dataset) -> list[str]:
@@ -29,6 +30,7 @@ def data_variables(dataset: Dataset) -> list[str]:
         and header.dims
         and name not in helpers
         and short_name(name) not in header.dims
+        and not header.attrs.keys() & _RAGGED_INDEX
         and not _BOUNDS_NAME.fullmatch(name if header.shape[-1] <= 8 else "")
         and not clock.counts_time(header.attrs.get("units", ""))
         and not angle_of(name, header)
