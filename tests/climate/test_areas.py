@@ -117,6 +117,20 @@ def test_an_area_does_not_depend_on_the_box_it_is_asked_for_in():
         np.testing.assert_array_equal(grid.areas(box), everywhere[box])
 
 
+def test_a_thinned_grid_keeps_uneven_cells_whose_centres_are_offset():
+    lat, lon = np.meshgrid(np.arange(-40.0, 41, 20), np.arange(0.0, 101, 20), indexing="ij")
+    widths = np.ones(lat.shape)
+    widths[2, 3] = 2
+    y = lat[..., None] + [0, 0, 1, 1]
+    x = lon[..., None] + widths[..., None] * [0, 1, 1, 0]
+    x[1, 1, 2] += 60  # a wrong corner must still be found
+    areas = Curvilinear(lat, lon, (y, x)).areas(np.s_[0:5, 0:6])
+    true = np.radians(widths) * (np.sin(np.radians(lat + 1)) - np.sin(np.radians(lat)))
+    assert areas[1, 1] == pytest.approx(true[1, 1], rel=0.05)
+    true[1, 1] = areas[1, 1]
+    np.testing.assert_allclose(areas, true, rtol=1e-3)
+
+
 def test_a_meridian_stored_twice_counts_once(team, tmp_path):
     data = noise(5, 2, 4, 6)[..., [*range(6), 0]]
     data[:, 1, 2, 0] = np.nan  # here only the copy has data

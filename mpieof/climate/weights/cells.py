@@ -17,6 +17,7 @@ from mpieof.parallel.pieces import Box, slices
 Corners = tuple[np.ndarray, np.ndarray]  # latitudes and longitudes, with the corners last
 _MARGIN = 6  # cells further away than this have no effect on an area
 _FAR_OFF = 4  # times larger or smaller than its neighbours make it, an area is not believed
+_SPARSE = 0.02  # cells that fill less than this share of the space are far from their neighbours
 
 
 class _Polygons(NamedTuple):
@@ -107,7 +108,9 @@ class Curvilinear:
             with np.errstate(divide="ignore", invalid="ignore"):
                 ratio = polygons.areas / areas
             odd = polygons.off_centre | polygons.lopsided
-            odd &= ~((ratio > 0.8) & (ratio < 1.25))
+            # In a grid that was thinned out, distant neighbours give only a rough size.
+            slack = 1.25 if self._share > _SPARSE else _FAR_OFF
+            odd &= ~((ratio > 1 / slack) & (ratio < slack))
             odd &= ~np.isnan(centres[0])  # without a centre, the corners are all there is to go by
             odd |= np.isnan(areas) & (polygons.areas > _FAR_OFF**2 * self._typical)
             wrong = np.isnan(polygons.areas) | polygons.astray | odd | (ratio > _FAR_OFF)
