@@ -1,5 +1,8 @@
 """The suites on climate files, on results and on Avro archives."""
 
+import os
+import shutil
+
 from harness import show
 
 
@@ -23,6 +26,25 @@ def climate(bench):
     runs |= bench.race({"netCDF4 reading": commands["netCDF4 reading"]})
     show(f"{len(files)} files of 365 × 181 × 360", runs, ["expert", "netCDF4 reading"], errors)
     print({name: run.phases for name, run in runs.items() if "mpieof" in name})
+    if cdo := shutil.which("cdo"):  # it finds every mode, so it gets only one year
+        threads, file = len(os.sched_getaffinity(0)), files[0]
+        outputs = bench.out("cdo-values.nc"), bench.out("cdo-eofs.nc")
+        commands = {
+            "CDO": [
+                cdo,
+                "-s",
+                "-P",
+                threads,
+                "eoftime,20",
+                "-sub",
+                file,
+                "-timmean",
+                file,
+                *outputs,
+            ],
+            "mpieof": bench.pca("year", file, "-k", 20),
+        }
+        show("One of those files", bench.race(commands), ["CDO"])
 
 
 def growth(bench):
@@ -62,7 +84,7 @@ def transpose(bench):
             "copy": [
                 "sh",
                 "-c",
-                'find "$0" -type f -exec cat {} + > "$1"',
+                'find "$0" -type f -exec cat {} + > "$1" && sync "$1"',  # mpieof syncs too
                 base.parent,
                 bench.out("copy"),
             ],
