@@ -10,7 +10,7 @@ import xarray
 
 from mpieof.climate.encoding import ATTRIBUTES, FILL_NAME, Encoding
 from mpieof.climate.time import clock
-from mpieof.errors import blaming
+from mpieof.errors import InputError, blaming
 from mpieof.parallel.pieces import Box
 from mpieof.readers.cf import tiles
 from mpieof.readers.dataset import REFERENCES, Dataset, Header
@@ -63,6 +63,11 @@ def _as_stored(variable: Any) -> Any:
         values = np.vectorize(lambda period: period.start_time.asm8, ["M8[s]"])(values)
     elif kind == "O" and not hasattr(values.flat[0], "calendar"):
         return variable
+    if "month_lengths" in variable.attrs and "calendar" not in own:
+        raise InputError(
+            "the times have month_lengths, which xarray has ignored in decoding them. "
+            "Open the file with decode_times=False, or give its path."
+        )
     # Dates know their calendar. The encoding's may be left over from before a conversion.
     units = own.get("units", "days") if kind == "m" else _units_in_zone(own.get("units"))
     kept = {key: own[key] for key in REFERENCES if key in own}

@@ -166,3 +166,13 @@ def test_the_counts_of_a_ragged_array_are_not_taken_for_its_data():
     ragged = xarray.Dataset({"count": counts, "v": ("obs", TWO_YEARS[:, 0, 0])})
     with pytest.raises(InputError, match="v is a ragged array"):
         alone(ragged)
+
+
+def test_dates_that_xarray_has_decoded_in_the_wrong_calendar_are_refused():
+    attrs = {"units": "days since 2000-01-01", "month_lengths": [30] * 11 + [35]}
+    values = np.random.default_rng(0).standard_normal((24, 5))
+    stored = xr.Dataset(
+        {"v": (("time", "x"), values)}, {"time": ("time", 30 * np.arange(24), attrs)}
+    )
+    with pytest.raises(InputError, match="month_lengths"):
+        mpieof.pca(xr.decode_cf(stored), 2, comm=MPI.COMM_SELF)
