@@ -6,6 +6,7 @@ Nothing heavy is imported before a command runs, so that `--help` is quick and s
 import gc
 import os
 import sys
+import time
 from typing import NoReturn
 
 from mpieof.cli import demo, experiments, fill, mca, modes, pca, transpose
@@ -61,7 +62,9 @@ def main() -> NoReturn:
         if rank == 0:
             print(f"mpieof: error: {error}", file=sys.stderr, flush=True)
         if team:
-            team.barrier()  # a launcher may end rank 0 as soon as another rank exits
+            team.barrier()
+        elif rank:
+            time.sleep(launcher.GRACE_SECONDS)
         sys.exit(2)
     except KeyboardInterrupt:
         sys.exit(130)

@@ -8,12 +8,10 @@ from contextlib import suppress
 from threading import Thread
 
 from mpieof.errors import InputError
+from mpieof.parallel.launcher import GRACE_SECONDS
 from mpieof.parallel.team import Team
 from mpieof.runtime.events import append_event
 from mpieof.writers.output import abandon_drafts
-
-# A launcher kills all ranks once one has ended, so the others give rank 0 this long to tidy up.
-GRACE_SECONDS = 2.0
 
 
 def stop_on_signals(team: Team) -> None:

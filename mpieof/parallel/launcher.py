@@ -7,6 +7,8 @@ import select
 from mpieof.errors import InputError
 
 OVERRIDE = "MPIEOF_MPI"
+# A launcher kills all ranks once one has ended, so the others give rank 0 this long to finish.
+GRACE_SECONDS = 2.0
 
 _PREFIXES = ("PMI", "OMPI_", "MPI_LOCAL", "MPIRUN_", "MV2_", "SLURM_STEP", "PALS_", "ALPS_")
 # In these lists Slurm comes last, since another launcher may run within one of its steps.

@@ -108,7 +108,7 @@ def test_a_large_job_gives_a_small_one_s_result(team, tmp_path, monkeypatch, bui
     data[40, :20] = np.nan  # a point that gets its row late
     path = write_field(team, tmp_path / "sst.nc", chunks=(5, 7, 11), sst=data)
     options = {"k": 3, "anomaly": "monthly", "detrend": True, "standardize": True}
-    options |= {"max_missing": 0.5}
+    options |= {"max_missing": 0.5, "gaps": "zero"}
     expected = mpieof.pca(path, **options)
 
     def refuse():

@@ -171,8 +171,8 @@ def test_the_counts_of_a_ragged_array_are_not_taken_for_its_data():
 def test_dates_that_xarray_has_decoded_in_the_wrong_calendar_are_refused():
     attrs = {"units": "days since 2000-01-01", "month_lengths": [30] * 11 + [35]}
     values = np.random.default_rng(0).standard_normal((24, 5))
-    stored = xr.Dataset(
+    stored = xarray.Dataset(
         {"v": (("time", "x"), values)}, {"time": ("time", 30 * np.arange(24), attrs)}
     )
     with pytest.raises(InputError, match="month_lengths"):
-        mpieof.pca(xr.decode_cf(stored), 2, comm=MPI.COMM_SELF)
+        alone(xarray.decode_cf(stored))
