@@ -142,7 +142,8 @@ class _Post:
         news[:, 1:] = self._sent.max(), failed, busy, reading.nbytes
         news = self._team.swap(news)
         self._received, self._largest = news[:, 0], news[:, 1]
-        return tuple(news[:, 2:].sum(axis=0).tolist())
+        failures, readers, nbytes = news[:, 2:].sum(axis=0).tolist()
+        return failures, readers, nbytes
 
     def pack(self, queues: dict[int, deque[Piece]]) -> bool:
         """Take the parcels that go in this round from the queues. Says whether any rank has one."""

@@ -150,8 +150,10 @@ class Rows:
 
     def valid_times(self, series: np.ndarray) -> np.ndarray:
         """The same products of `valid`, for rows that have gaps."""
-        found = self._by_kernel("valid_times", series)
-        return (self._valid @ series.T).T if found is None else found
+        if (found := self._by_kernel("valid_times", series)) is not None:
+            return found
+        assert self._valid is not None
+        return (self._valid @ series.T).T
 
     def at(self, columns: slice | np.ndarray) -> "Rows":
         """Some of the columns."""
