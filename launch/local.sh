@@ -31,6 +31,7 @@ case $command in
     cd "$root"
     exec mpirun -n 4 pytest "$@" ;;
   lint)
+    venv=$root/.venv-lint  # so that its older NumPy is not the one tested
     install mpich,test,lint
     cd "$root"
     ruff check
