@@ -43,7 +43,7 @@ class Candidate:
         with blaming(path := self.first_file):
             if path.exists() and not path.is_file():
                 raise InputError(f"{path} is a pipe or a device. Give a file.")
-            with path.open("rb") as file:
+            with path.open("rb", buffering=0) as file:
                 return file.read(256)
 
 

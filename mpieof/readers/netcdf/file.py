@@ -16,7 +16,8 @@ class NetcdfFile(Dataset):
 
     def __init__(self, path: Path) -> None:
         self.name = str(path)
-        with reading(path), path.open("rb") as file:
+        # A buffer would read 128 KiB or more of every file for these three bytes.
+        with reading(path), path.open("rb", buffering=0) as file:
             classic, self.file_bytes = file.read(3) == b"CDF", path.stat().st_size
             if classic:
                 from mpieof.readers.netcdf.classic import Netcdf3
